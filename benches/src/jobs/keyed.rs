@@ -1,0 +1,251 @@
+//! Jobs on tables. Keys are asked for in a random order, and every one stays live.
+
+use std::hash::Hash;
+use std::hint::black_box;
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+
+use catraca::{Budget, DefaultClock, Gcra, Keyed, Reason};
+use governor::RateLimiter;
+
+use super::{DEEP, bucket, quota};
+use crate::policies::calls::{Message, Owner, Sender};
+use crate::policies::synergy::Synergy;
+use crate::{Contender, Job, Timer, count, race};
+
+/// Each key is charged a day's refill before the timing.
+const DAY: NonZeroU32 = NonZeroU32::new(86_400).unwrap();
+
+trait Sample: Hash + Eq + Clone + Send + Sync + 'static {
+    fn nth(n: u64) -> Self;
+}
+
+impl Sample for u64 {
+    fn nth(n: u64) -> Self {
+        n
+    }
+}
+
+impl Sample for String {
+    fn nth(n: u64) -> Self {
+        format!("{:08x}-5f3a-4c1e-9b7d-{n:012x}", (n as u32).wrapping_mul(0x9e37_79b1))
+    }
+}
+
+/// The order in which keys are asked for, laid out in that order, as a request's key is already in cache.
+/// It is too long for a branch predictor to learn.
+struct Traffic<K> {
+    keys: Vec<K>,
+    next: AtomicUsize,
+}
+
+impl<K: Sample> Traffic<K> {
+    fn new(keys: u64) -> Self {
+        let mut order: Vec<u64> = (0..keys).cycle().take(keys.max(50_000) as usize).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut order);
+        Self { keys: order.into_iter().map(K::nth).collect(), next: AtomicUsize::new(0) }
+    }
+
+    /// One for all the contenders of a job.
+    fn shared(keys: u64) -> impl Fn() -> Arc<Self> + Clone {
+        let kept = Arc::new(Mutex::new(Weak::new()));
+        move || {
+            let mut kept = kept.lock().unwrap();
+            let traffic = kept.upgrade().unwrap_or_else(|| Arc::new(Self::new(keys)));
+            *kept = Arc::downgrade(&traffic);
+            traffic
+        }
+    }
+
+    fn timer<T: Sync + 'static>(
+        self: Arc<Self>,
+        table: T,
+        call: impl Fn(&T, &K) -> bool + Sync + 'static,
+    ) -> Timer {
+        Box::new(move |threads, calls| {
+            let (from, len) = (self.next.fetch_add(calls as usize, Relaxed), self.keys.len());
+            race(threads, calls, |thread, calls| {
+                let (table, mut at) =
+                    (black_box(&table), (from + thread as usize * len / threads as usize) % len);
+                count(calls, || {
+                    at = if at + 1 == len { 0 } else { at + 1 };
+                    call(table, &self.keys[at])
+                })
+            })
+        })
+    }
+}
+
+fn contender(name: &'static str, set_up: impl Fn() -> Timer + 'static) -> Contender {
+    Contender { name, set_up: Box::new(set_up) }
+}
+
+fn our_table<K: Sample>(keys: u64) -> Keyed<K, Gcra> {
+    let table = Keyed::new(bucket(1, DEEP), keys as usize);
+    assert!((0..keys).all(|n| table.key(&K::nth(n)).cost(DAY.get().into()).try_acquire().is_ok()));
+    assert_eq!(table.live_keys() as u64, keys);
+    table
+}
+
+macro_rules! their_table {
+    ($table:expr, $keys:expr, $key:ty) => {{
+        let table = $table;
+        assert!((0..$keys).all(|n| matches!(table.check_key_n(&<$key>::nth(n), DAY), Ok(Ok(())))));
+        table.retain_recent();
+        assert_eq!(table.len() as u64, $keys);
+        table
+    }};
+}
+
+fn known<K: Sample>(name: String, keys: u64) -> Job {
+    let a = Traffic::<K>::shared(keys);
+    let (b, c) = (a.clone(), a.clone());
+    let ours = move || a().timer(our_table::<K>(keys), |t, key| t.key(key).try_acquire().is_ok());
+    let governor = move || {
+        b().timer(their_table!(RateLimiter::keyed(quota(1, DEEP)), keys, K), |t, key| {
+            t.check_key(key).is_ok()
+        })
+    };
+    let tuned = move || {
+        let table = RateLimiter::dashmap_with_hasher(quota(1, DEEP), foldhash::fast::RandomState::default());
+        c().timer(their_table!(table, keys, K), |t, key| t.check_key(key).is_ok())
+    };
+    let contenders = vec![
+        contender("catraca", ours),
+        contender("governor", governor),
+        contender("governor on foldhash", tuned),
+    ];
+    Job { name, contenders, rivals: 1 }
+}
+
+/// One read of a random cache line among as many bytes as the table has, each waiting for the last.
+fn memory_read(keys: u64) -> Timer {
+    let lines = (keys * 36 / 64) as usize;
+    let mut order: Vec<usize> = (0..lines).collect();
+    fastrand::Rng::with_seed(2).shuffle(&mut order);
+    let mut chain = vec![[0; 8]; lines];
+    (0..lines).for_each(|n| chain[order[n]][0] = order[(n + 1) % lines]);
+    Box::new(move |threads, calls| {
+        race(threads, calls, |_, calls| {
+            let mut at = fastrand::usize(..lines);
+            count(calls, || {
+                at = chain[at][0];
+                at < lines
+            })
+        })
+    })
+}
+
+fn other_tables() -> [Contender; 2] {
+    let rate_net = || {
+        let table = rate_net::RateLimiter::builder().per_second(1).burst(DEEP).build();
+        Arc::new(Traffic::<u64>::new(1_000)).timer(table, |t, key| t.check(*key).is_allow())
+    };
+    let throttle_net = || {
+        let table = throttle_net::PerKey::builder().per_second(1).burst(DEEP).build();
+        Arc::new(Traffic::<u64>::new(1_000)).timer(table, |t, key| t.try_acquire(key))
+    };
+    [contender("rate-net", rate_net), contender("throttle-net", throttle_net)]
+}
+
+fn four_limits() -> Job {
+    let ours = || {
+        Arc::new(Traffic::<u64>::new(1_000)).timer([1_000; 4].map(our_table::<u64>), |[a, b, c, d], key| {
+            catraca::all((a.key(key), b.key(key), c.key(key), d.key(key))).try_acquire().is_ok()
+        })
+    };
+    let governor = || {
+        let tables = [1_000; 4].map(|keys| their_table!(RateLimiter::keyed(quota(1, DEEP)), keys, u64));
+        Arc::new(Traffic::<u64>::new(1_000))
+            .timer(tables, |tables, key| tables.iter().all(|t| t.check_key(key).is_ok()))
+    };
+    let contenders = vec![contender("catraca", ours), contender("governor", governor)];
+    Job { name: "Four keyed limits".into(), contenders, rivals: 1 }
+}
+
+/// Times calls on keys never seen before, in runs of at most a million on a table from `new`.
+fn strangers<T: Sync + 'static>(new: fn() -> T, call: impl Fn(&T, u64) -> bool + Sync + 'static) -> Timer {
+    Box::new(move |threads, calls| {
+        let runs = (0..calls).step_by(1_000_000).map(|done| (calls - done).min(1_000_000));
+        let time = |calls| {
+            let table = new();
+            race(threads, calls, |thread, calls| {
+                let mut keys = (thread + 1) << 40..;
+                count(calls, || call(&table, keys.next().unwrap_or_default()))
+            })
+        };
+        runs.map(time).sum()
+    })
+}
+
+fn new_keys() -> [Job; 2] {
+    let ours = || {
+        strangers(|| Keyed::<u64, _>::new(bucket(1, 1), 1_000_000), |t, key| t.key(key).try_acquire().is_ok())
+    };
+    let governor = || strangers(|| RateLimiter::keyed(quota(1, 1)), |t, key| t.check_key(&key).is_ok());
+    let full = || {
+        let table = our_table::<u64>(1_000);
+        (1_000..100_000).for_each(|key| drop(table.key(key).cost(DAY.get().into()).try_acquire()));
+        table
+    };
+    let refuse = move || {
+        strangers(full, |t, key| t.key(key).try_acquire().is_err_and(|r| r.reason() == Reason::TableFull))
+    };
+    [
+        Job {
+            name: "A new key".into(),
+            contenders: vec![contender("catraca", ours), contender("governor", governor)],
+            rivals: 1,
+        },
+        Job {
+            name: "Refusal by a full table".into(),
+            contenders: vec![contender("catraca", refuse)],
+            rivals: 0,
+        },
+    ]
+}
+
+/// The real limits admit 64 sends to a number at once, so the policy is made anew after 60 to each.
+fn synergy() -> Timer {
+    const NUMBERS: u64 = 10_000;
+    let traffic: Vec<String> = (0..NUMBERS).map(|n| (5_511_900_000_000 + n).to_string()).collect();
+    Box::new(move |threads, calls| {
+        let time = |calls| {
+            let policy = Synergy::new(NUMBERS as usize, DefaultClock, DefaultClock);
+            let send = |id: &String| {
+                let (org, plan) = (&id[id.len() - 3..], Budget::new(1 << 40));
+                let (owner, sender) = (Owner::Known, Sender::Automated);
+                policy
+                    .send(&Message { org, api_key: "key-0001", id, location: "gru", owner, sender, plan })
+                    .is_ok()
+            };
+            assert!(traffic.iter().all(send));
+            race(threads, calls, |thread, calls| {
+                let mut ids = traffic.iter().cycle().skip((thread * NUMBERS / threads) as usize);
+                count(calls, || ids.next().is_some_and(send))
+            })
+        };
+        (0..calls).step_by(60 * NUMBERS as usize).map(|done| time((calls - done).min(60 * NUMBERS))).sum()
+    })
+}
+
+pub fn jobs() -> Vec<Job> {
+    let mut jobs = Vec::new();
+    for (size, keys) in [("1,000", 1_000), ("1 million", 1_000_000), ("10 million", 10_000_000)] {
+        let mut integers = known::<u64>(format!("Keyed, {size} integers"), keys);
+        if keys == 1_000 {
+            integers.contenders.extend(other_tables());
+        }
+        integers.contenders.push(contender("a random memory read", move || memory_read(keys)));
+        jobs.extend([integers, known::<String>(format!("Keyed, {size} texts"), keys)]);
+    }
+    jobs.push(four_limits());
+    jobs.extend(new_keys());
+    jobs.push(Job {
+        name: "A whole Synergy send".into(),
+        contenders: vec![contender("catraca", synergy)],
+        rivals: 0,
+    });
+    jobs
+}

@@ -1,0 +1,37 @@
+//! Every atomic in the crate, so that loom or a critical section can stand in for the hardware.
+
+pub use backend::{AtomicU8, AtomicU64, AtomicU128, fence};
+pub use core::sync::atomic::Ordering;
+
+#[cfg(catraca_loom)]
+#[path = "modelled.rs"]
+mod backend;
+
+// Where the hardware lacks a width, portable-atomic takes a spin lock. Under a scheduler its holder
+// runs again; under an interrupt handler it never does.
+#[cfg(all(
+    not(catraca_loom),
+    not(target_has_atomic = "128"),
+    not(target_family = "wasm"),
+    any(not(any(unix, windows)), target_os = "espidf", target_os = "nuttx", target_os = "rtems"),
+))]
+#[path = "bare_metal.rs"]
+mod backend;
+
+#[cfg(all(
+    not(catraca_loom),
+    any(
+        target_has_atomic = "128",
+        target_family = "wasm",
+        all(any(unix, windows), not(any(target_os = "espidf", target_os = "nuttx", target_os = "rtems"))),
+    ),
+))]
+use portable_atomic as backend;
+
+/// Steps aside after a lost compare-and-swap, so that the winner keeps the cache line for a run of
+/// decisions instead of trading it on every one.
+#[inline]
+pub fn pause() {
+    const SPINS: u32 = if cfg!(any(catraca_loom, target_os = "none")) { 0 } else { 32 };
+    (0..SPINS).for_each(|_| core::hint::spin_loop());
+}

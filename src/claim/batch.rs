@@ -1,0 +1,91 @@
+use super::Permit;
+use crate::config_error::{or_panic, require};
+use crate::rule::Batchable;
+use crate::rule::kind::Spent;
+use crate::{Clock, ConfigError, Limiter, Refusal};
+
+/// One thread's handle on a limiter, which takes several units from the word at a time and hands them
+/// out with no atomic and no clock.
+///
+/// Units are charged when they are taken and may be used later, so each handle can run ahead of the limit
+/// by less than one batch. Dropping it refunds those that are left.
+///
+/// ```
+/// use catraca::*;
+///
+/// let rows = Limiter::new(FixedWindow::new(Rate::per_hour(1_000)));
+/// let mut local = rows.batch(64);
+/// local.try_acquire()?;
+/// assert_eq!(rows.remaining(), 936);
+/// drop(local);
+/// assert_eq!(rows.remaining(), 999);
+/// # Ok::<(), Refusal>(())
+/// ```
+#[derive(Debug)]
+pub struct Batch<'a, R: Batchable<Kind = Spent>, C: Clock> {
+    limiter: &'a Limiter<R, C>,
+    size: u64,
+    left: u64,
+    /// The last charge, and its cost.
+    taken: Option<(Permit<&'a Limiter<R, C>>, u64)>,
+}
+
+impl<R: Batchable<Kind = Spent>, C: Clock> Limiter<R, C> {
+    /// A [handle](Batch) that takes up to `size` units at a time.
+    ///
+    /// # Panics
+    /// Where [`try_batch`](Self::try_batch) fails.
+    #[track_caller]
+    pub fn batch(&self, size: u64) -> Batch<'_, R, C> {
+        Batch { limiter: self, size: or_panic(checked(size)), left: 0, taken: None }
+    }
+
+    /// A [handle](Batch) that takes up to `size` units at a time.
+    ///
+    /// # Errors
+    /// If `size` is zero.
+    pub fn try_batch(&self, size: u64) -> Result<Batch<'_, R, C>, ConfigError> {
+        checked(size).map(|size| self.batch(size))
+    }
+}
+
+fn checked(size: u64) -> Result<u64, ConfigError> {
+    require!(size > 0, "the batch's size is zero: it must be at least 1");
+    Ok(size)
+}
+
+impl<R: Batchable<Kind = Spent>, C: Clock> Batch<'_, R, C> {
+    /// Uses one unit.
+    ///
+    /// # Errors
+    /// The limiter's refusal of one unit, when the handle has none left.
+    #[inline]
+    pub fn try_acquire(&mut self) -> Result<(), Refusal> {
+        if self.left == 0 {
+            self.left = self.take()?;
+        }
+        self.left -= 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn take(&mut self) -> Result<u64, Refusal> {
+        let mut cost = self.size;
+        loop {
+            match self.limiter.cost(cost).try_acquire() {
+                Ok(permit) => return Ok(self.taken.insert((permit, cost)).1),
+                Err(refusal) if cost == 1 => return Err(refusal),
+                Err(_) => cost = self.limiter.remaining().clamp(1, cost - 1),
+            }
+        }
+    }
+}
+
+impl<R: Batchable<Kind = Spent>, C: Clock> Drop for Batch<'_, R, C> {
+    fn drop(&mut self) {
+        if let Some((mut permit, cost)) = self.taken.take() {
+            permit.0.whole = permit.0.whole.map(|receipt| R::portion(receipt, self.left, cost));
+            permit.refund();
+        }
+    }
+}

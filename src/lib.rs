@@ -1,0 +1,73 @@
+//! Exact, lock-free admission limits that combine all or nothing, on a server or a microcontroller.
+//!
+//! ```
+//! use catraca::*;
+//!
+//! static BUSY: Limiter<InFlight> = Limiter::new(InFlight::new(200));
+//! let callers: Keyed<String, Gcra> = Keyed::new(Gcra::new(Rate::per_second(64), 64), 100_000);
+//!
+//! match all((callers.key("ana"), &BUSY)).try_acquire() {
+//!     Ok((_, _slot)) => println!("sending"), // the slot is freed when it drops
+//!     Err(refusal) => println!("429: {refusal}"), // nothing was charged
+//! }
+//! ```
+//!
+//! | Kind | What it is | Members |
+//! |---|---|---|
+//! | rule | Pure arithmetic, built in `const` | [`Gcra`], [`FixedWindow`], [`InFlight`], [`Breaker`], [`Budget`] |
+//! | store | Where a rule's state lives | [`Limiter`], [`Keyed`], [`StaticKeyed`], [`Partition`] |
+//! | clock | Monotonic nanoseconds | [`DefaultClock`], [`ManualClock`], [`TickClock`], [`UtcClock`], your own [`Clock`] |
+//! | [claim](Claim) | A request not yet made | `&Limiter`, [`Request`], [`all`] |
+//! | permit | A claim that passed | [`Permit`], [`Slot`], [`Attempt`] |
+//! | [refusal](Refusal) | A claim that did not, and why | [`Reason`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `std` (default) | The default clock, random seeds, and blocking waits. Implies `alloc`. |
+//! | `alloc` | `Keyed`, and permits that own an `Arc` of their store. |
+//! | `critical-section` | Bare-metal targets that lack wide atomics. |
+//! | `serde` | Rules from a configuration file. |
+//! | `tokio` | Async waits, and a clock that follows paused time. |
+//! | `tower` | A layer for axum, hyper and tonic, and the client's address as a key. |
+//! | `backoff` | A client's retries, with `Retry-After`. |
+//! | `redis` | One limit across many servers. |
+//!
+//! The manual is the `docs` folder that ships with the crate.
+
+#![no_std]
+#![forbid(unsafe_code)]
+#![warn(missing_docs, clippy::missing_errors_doc, clippy::missing_panics_doc)]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+mod atomic;
+mod claim;
+mod clock;
+#[cfg(feature = "serde")]
+mod config;
+mod config_error;
+mod rate;
+mod refusal;
+mod rule;
+mod settle;
+mod share;
+mod store;
+
+pub use claim::{All, Attempt, Batch, Claim, Keys, Labelled, Permit, Request, Slot, all, all_of};
+#[cfg(feature = "std")]
+pub use clock::UtcClock;
+pub use clock::{Clock, DefaultClock, ManualClock, TickClock};
+pub use config_error::ConfigError;
+pub use rate::{ParseRateError, Rate};
+pub use refusal::{Reason, Refusal};
+pub use rule::{
+    Rule, breaker::Breaker, budget::Budget, gcra::Gcra, in_flight::InFlight, window::FixedWindow,
+};
+pub use settle::{Outcome, Settle};
+pub use share::Share;
+#[cfg(feature = "alloc")]
+pub use store::Keyed;
+pub use store::{Key, KeyHasher, KeyedStore, Limiter, Partition, Seed, StaticKeyed};

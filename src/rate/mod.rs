@@ -1,0 +1,84 @@
+mod parse;
+
+use core::fmt;
+use core::time::Duration;
+
+pub use parse::ParseRateError;
+#[cfg(feature = "serde")]
+pub(crate) use parse::parse_span;
+
+/// The units that a period is shown in, largest first, in nanoseconds.
+const UNITS: [(&str, u64); 7] = [
+    ("d", 86_400_000_000_000),
+    ("h", 3_600_000_000_000),
+    ("min", 60_000_000_000),
+    ("s", 1_000_000_000),
+    ("ms", 1_000_000),
+    ("us", 1_000),
+    ("ns", 1),
+];
+
+/// A count and a period. The rule that takes it checks it.
+///
+/// ```
+/// use catraca::Rate;
+///
+/// let rate: Rate = "120 per minute".parse()?;
+/// assert_eq!(rate, Rate::per_minute(120));
+/// assert_eq!(rate.to_string(), "120/min");
+/// # Ok::<(), catraca::ParseRateError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rate {
+    count: u64,
+    period: Duration,
+}
+
+impl Rate {
+    /// `count` units in each `period`.
+    pub const fn new(count: u64, period: Duration) -> Self {
+        Self { count, period }
+    }
+
+    /// `count` units a second.
+    pub const fn per_second(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(1))
+    }
+
+    /// `count` units a minute.
+    pub const fn per_minute(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(60))
+    }
+
+    /// `count` units an hour.
+    pub const fn per_hour(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(3_600))
+    }
+
+    /// `count` units in 24 hours.
+    pub const fn per_day(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(86_400))
+    }
+
+    /// The units in one period.
+    pub const fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The length of one period.
+    pub const fn period(&self) -> Duration {
+        self.period
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nanos = self.period.as_nanos();
+        let whole = UNITS.iter().find(|(_, unit)| nanos != 0 && nanos.is_multiple_of(u128::from(*unit)));
+        match whole.map(|(name, unit)| (nanos / u128::from(*unit), name)) {
+            Some((1, name)) => write!(f, "{}/{name}", self.count),
+            Some((many, name)) => write!(f, "{}/{many}{name}", self.count),
+            None => write!(f, "{}/0s", self.count),
+        }
+    }
+}

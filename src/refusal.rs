@@ -1,0 +1,166 @@
+use core::fmt;
+use core::time::Duration;
+
+/// Why a claim was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    /// A [`Gcra`](crate::Gcra) bucket holds too little.
+    Rate,
+    /// A [`FixedWindow`](crate::FixedWindow) has too little left.
+    Window,
+    /// Too few [`InFlight`](crate::InFlight) slots are free.
+    InFlight,
+    /// A [`Breaker`](crate::Breaker) is in its pause.
+    Paused,
+    /// A [`Budget`](crate::Budget) has too little left.
+    Budget,
+    /// The cost is above what the rule could ever admit at once.
+    TooLarge,
+    /// The key is new, and its table has no room.
+    TableFull,
+}
+
+impl Reason {
+    /// A fixed lower-case name, for a metric's label or a log.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Rate => "rate",
+            Self::Window => "window",
+            Self::InFlight => "in_flight",
+            Self::Paused => "paused",
+            Self::Budget => "budget",
+            Self::TooLarge => "too_large",
+            Self::TableFull => "table_full",
+        }
+    }
+}
+
+/// A claim that did not pass, and charged nothing.
+///
+/// `L` is the type of the claim's [label](crate::Claim::label), if it has one.
+///
+/// ```
+/// use catraca::*;
+/// use core::time::Duration;
+///
+/// let limiter = Limiter::with_clock(Gcra::new(Rate::per_second(4), 1), ManualClock::new());
+/// limiter.try_acquire().unwrap();
+/// let refusal = limiter.try_acquire().unwrap_err();
+/// assert_eq!(refusal.wait(), Some(Duration::from_millis(250)));
+/// assert_eq!(refusal.retry_after_secs(), Some(1));
+/// assert_eq!(refusal.to_string(), "rate limit reached: retry in 250ms");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Refusal<L = ()> {
+    /// Zero when no length of time is known to lift the refusal.
+    pub(crate) wait_nanos: u64,
+    index: u32,
+    reason: Reason,
+    share: bool,
+    label: L,
+}
+
+impl Refusal {
+    #[inline]
+    pub(crate) const fn timed(reason: Reason, wait_nanos: u64) -> Self {
+        Self { wait_nanos, index: 0, reason, share: false, label: () }
+    }
+
+    #[inline]
+    pub(crate) const fn untimed(reason: Reason) -> Self {
+        Self::timed(reason, 0)
+    }
+}
+
+impl<L: Copy> Refusal<L> {
+    /// The kind of limit that refused.
+    pub const fn reason(&self) -> Reason {
+        self.reason
+    }
+
+    /// The position of the member of an [`all`](crate::all) that refused; 0 outside one.
+    pub const fn index(&self) -> usize {
+        self.index as usize
+    }
+
+    /// Whether a partition's own ceiling refused, and not its whole.
+    pub const fn is_share(&self) -> bool {
+        self.share
+    }
+
+    /// The label of the claim that refused.
+    pub const fn label(&self) -> L {
+        self.label
+    }
+
+    /// How long until the same claim passes, to the nanosecond, when time alone lifts the refusal.
+    pub const fn wait(&self) -> Option<Duration> {
+        if self.wait_nanos == 0 { None } else { Some(Duration::from_nanos(self.wait_nanos)) }
+    }
+
+    /// The value for a `Retry-After` header: the wait rounded up, and at least 1.
+    /// `None` where waiting cannot help.
+    pub const fn retry_after_secs(&self) -> Option<u64> {
+        match self.wait_nanos {
+            _ if self.is_final() => None,
+            0 => Some(1),
+            nanos => Some(nanos.div_ceil(1_000_000_000)),
+        }
+    }
+
+    pub(crate) const fn is_final(&self) -> bool {
+        matches!(self.reason, Reason::Budget | Reason::TooLarge)
+    }
+
+    pub(crate) const fn at(self, index: usize) -> Self {
+        Self { index: index as u32, ..self }
+    }
+
+    pub(crate) const fn of_share(self) -> Self {
+        Self { share: true, ..self }
+    }
+
+    pub(crate) const fn labelled<M>(self, label: M) -> Refusal<M> {
+        Refusal {
+            wait_nanos: self.wait_nanos,
+            index: self.index,
+            reason: self.reason,
+            share: self.share,
+            label,
+        }
+    }
+
+    /// What to report when this member refuses after `earlier` did.
+    pub(crate) fn after(self, earlier: Option<Self>) -> Self {
+        match earlier {
+            Some(first) if first.is_final() => first,
+            Some(first) if !self.is_final() => {
+                Self { wait_nanos: first.wait_nanos.max(self.wait_nanos), ..first }
+            }
+            _ => self,
+        }
+    }
+}
+
+impl<L: Copy> fmt::Display for Refusal<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (cause, remedy) = match self.reason {
+            Reason::Rate => ("rate limit reached", ""),
+            Reason::Window => ("the window's limit is used up", ""),
+            Reason::Paused => ("the breaker is paused", ""),
+            Reason::InFlight => ("too much work in flight", "retry when some has ended"),
+            Reason::Budget => ("not enough budget left", "raise it or start a new cycle"),
+            Reason::TooLarge => {
+                ("the cost is above the limit's capacity", "split the request or raise the limit")
+            }
+            Reason::TableFull => ("no room for a new key", "retry later or make the table larger"),
+        };
+        let share = if self.share { " (in this share)" } else { "" };
+        match self.wait() {
+            Some(wait) => write!(f, "{cause}{share}: retry in {wait:?}"),
+            None => write!(f, "{cause}{share}: {remedy}"),
+        }
+    }
+}
+
+impl<L: Copy + fmt::Debug> core::error::Error for Refusal<L> {}

@@ -1,0 +1,162 @@
+use core::time::Duration;
+
+use super::{Arithmetic, DAY, MILLI, kind};
+use crate::config_error::{or_panic, require};
+use crate::{ConfigError, Outcome, Reason, Refusal};
+
+/// In place of a streak, which never gets this long.
+const PAUSED: u64 = (1 << 14) - 1;
+const TAGS: u64 = (1 << 7) - 1;
+
+/// A pause after so many failures in a row. Its permit, an [`Attempt`](crate::Attempt), reports the outcome.
+///
+/// ```
+/// use catraca::*;
+/// use core::time::Duration;
+///
+/// let upstream = Limiter::new(Breaker::new(2, Duration::from_secs(30)));
+/// upstream.try_acquire()?.failure();
+/// upstream.try_acquire()?.failure();
+/// assert_eq!(upstream.check().unwrap_err().reason(), Reason::Paused);
+/// # Ok::<(), Refusal>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Breaker {
+    pub(crate) failures: u64,
+    pub(crate) pause_ms: u64,
+}
+
+/// The word: `| until_ms: 43 | tag: 7 | streak: 14 |`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct State {
+    /// The end of the pause, or the time from which a table may forget the streak.
+    pub(crate) until_ms: u64,
+    /// Numbers the pauses from 1 to 127, round and round. Zero when none is remembered.
+    pub(crate) tag: u64,
+    pub(crate) streak: u64,
+}
+
+impl State {
+    #[inline]
+    fn of(word: u64) -> Self {
+        Self { until_ms: word >> 21, tag: word >> 14 & TAGS, streak: word & PAUSED }
+    }
+
+    #[inline]
+    pub(crate) fn word(self) -> u64 {
+        (self.until_ms << 21) + (self.tag << 14) + self.streak
+    }
+
+    #[inline]
+    fn healthy(self) -> u64 {
+        Self { until_ms: 0, streak: 0, ..self }.word()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
+    pub(crate) rule: Breaker,
+    pub(crate) tag: u64,
+}
+
+impl Breaker {
+    /// Pauses for `pause` on the `failures`th failure in a row.
+    ///
+    /// # Panics
+    /// Where [`try_new`](Self::try_new) fails.
+    #[track_caller]
+    pub const fn new(failures: u64, pause: Duration) -> Self {
+        or_panic(Self::try_new(failures, pause))
+    }
+
+    /// Pauses for `pause` on the `failures`th failure in a row.
+    ///
+    /// # Errors
+    /// Unless `failures` is from 1 to 16,383, and `pause` is whole milliseconds from 1 ms to 366 days.
+    pub const fn try_new(failures: u64, pause: Duration) -> Result<Self, ConfigError> {
+        let nanos = pause.as_nanos();
+        require!(failures > 0, "the number of failures is zero: it must be at least 1");
+        require!(failures <= PAUSED, "the number of failures is above 16,383");
+        require!(nanos > 0, "the pause is zero: it must be at least 1 ms");
+        require!(nanos.is_multiple_of(MILLI as u128), "the pause must be whole milliseconds");
+        require!(nanos <= 366 * DAY as u128, "the pause is above 366 days");
+        Ok(Self { failures, pause_ms: pause.as_millis() as u64 })
+    }
+
+    /// The failures in a row that start a pause.
+    pub const fn failures(&self) -> u64 {
+        self.failures
+    }
+
+    /// The length of a pause.
+    pub const fn pause(&self) -> Duration {
+        Duration::from_millis(self.pause_ms)
+    }
+
+    pub(crate) fn trip(&self, word: u64, now: u64) -> u64 {
+        let (state, until_ms) = (State::of(word), now / MILLI + self.pause_ms);
+        match state.streak {
+            PAUSED => State { until_ms: until_ms.max(state.until_ms), ..state }.word(),
+            _ => State { until_ms, tag: state.tag % TAGS + 1, streak: PAUSED }.word(),
+        }
+    }
+}
+
+impl Arithmetic for Breaker {
+    type Kind = kind::Reported;
+    type Receipt = Receipt;
+
+    #[inline]
+    fn charge(&self, word: u64, now: impl FnOnce() -> u64, _: u64) -> Result<(u64, Receipt), Refusal> {
+        let state = State::of(word);
+        let receipt = Receipt { rule: *self, tag: state.tag };
+        if state.streak != PAUSED {
+            return Ok((word, receipt));
+        }
+        match (state.until_ms * MILLI).saturating_sub(now()) {
+            0 => Ok((state.healthy(), receipt)),
+            wait => Err(Refusal::timed(Reason::Paused, wait)),
+        }
+    }
+
+    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+        self.charge(word, now, 1).map_or(0, |_| u64::MAX)
+    }
+
+    #[inline]
+    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
+        let state = State::of(word);
+        state.streak == 0 || state.until_ms * MILLI <= now()
+    }
+
+    #[inline]
+    fn refund(word: u64, _: Receipt, _: impl FnOnce() -> u64) -> u64 {
+        word
+    }
+
+    #[inline]
+    fn report(word: u64, Receipt { rule, tag }: Receipt, outcome: Outcome, now: impl FnOnce() -> u64) -> u64 {
+        let state = State::of(word);
+        // A slot that was reused has lost its tag, and dropping its failures would hide an outage.
+        let late = state.streak == PAUSED || (state.tag != tag && state.tag != 0);
+        match outcome {
+            _ if late => word,
+            Outcome::Success => state.healthy(),
+            Outcome::Failure if state.streak + 1 >= rule.failures => rule.trip(word, now()),
+            Outcome::Failure => {
+                State { until_ms: now() / MILLI + rule.pause_ms + 1, streak: state.streak + 1, ..state }
+                    .word()
+            }
+        }
+    }
+
+    #[inline]
+    fn cut(&self, word: u64, now: u64) -> u64 {
+        let (state, until_ms) = (State::of(word), now / MILLI + self.pause_ms);
+        if state.until_ms > until_ms + 1 { State { until_ms, ..state }.word() } else { word }
+    }
+
+    fn reset(word: u64) -> u64 {
+        State::of(word).healthy()
+    }
+}

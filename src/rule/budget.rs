@@ -1,0 +1,101 @@
+use super::{Arithmetic, kind};
+use crate::config_error::{or_panic, require};
+use crate::{ConfigError, Reason, Refusal};
+
+const SPENT_BITS: u32 = 44;
+pub(crate) const MAX_SPENT: u64 = 10_000_000_000_000;
+
+/// A volume that time never refills. Only a larger rule, `set_spent` or `reset` lifts it.
+///
+/// ```
+/// use catraca::*;
+///
+/// let plan = Limiter::new(Budget::new(100));
+/// plan.cost(100).try_acquire()?;
+/// assert_eq!(plan.check().unwrap_err().retry_after_secs(), None);
+/// plan.rule(Budget::new(100 + 50)).try_acquire()?; // a top-up
+/// assert_eq!(plan.spent(), 101);
+/// # Ok::<(), Refusal>(())
+/// ```
+//
+// The word: `| cycle: 20 | spent: 44 |`. The cycle wraps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Budget {
+    limit: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
+    pub(crate) cycle: u64,
+    pub(crate) cost: u64,
+}
+
+impl Budget {
+    /// `limit` units in each cycle. Zero is allowed, and refuses everything.
+    ///
+    /// # Panics
+    /// Where [`try_new`](Self::try_new) fails.
+    #[track_caller]
+    pub const fn new(limit: u64) -> Self {
+        or_panic(Self::try_new(limit))
+    }
+
+    /// `limit` units in each cycle.
+    ///
+    /// # Errors
+    /// If `limit` is above 10¹³.
+    pub const fn try_new(limit: u64) -> Result<Self, ConfigError> {
+        require!(limit <= MAX_SPENT, "the budget's limit is above 10^13");
+        Ok(Self { limit })
+    }
+
+    /// The units in a cycle.
+    pub const fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    #[inline]
+    pub(crate) fn spent(word: u64) -> u64 {
+        word % (1 << SPENT_BITS)
+    }
+
+    pub(crate) fn with_spent(word: u64, spent: u64) -> u64 {
+        word - Self::spent(word) + spent.min(MAX_SPENT)
+    }
+}
+
+impl Arithmetic for Budget {
+    type Kind = kind::Spent;
+    type Receipt = Receipt;
+
+    #[inline]
+    fn charge(&self, word: u64, now: impl FnOnce() -> u64, cost: u64) -> Result<(u64, Receipt), Refusal> {
+        if cost > self.remaining(word, now) {
+            return Err(Refusal::untimed(Reason::Budget));
+        }
+        Ok((word + cost, Receipt { cycle: word >> SPENT_BITS, cost }))
+    }
+
+    #[inline]
+    fn remaining(&self, word: u64, _: impl FnOnce() -> u64) -> u64 {
+        self.limit.saturating_sub(Self::spent(word))
+    }
+
+    #[inline]
+    fn is_idle(word: u64, _: impl FnOnce() -> u64) -> bool {
+        Self::spent(word) == 0
+    }
+
+    fn refund(word: u64, receipt: Receipt, _: impl FnOnce() -> u64) -> u64 {
+        if word >> SPENT_BITS == receipt.cycle { word - receipt.cost.min(Self::spent(word)) } else { word }
+    }
+
+    fn reset(word: u64) -> u64 {
+        Self::fresh((word >> SPENT_BITS) + 1)
+    }
+
+    /// A key that lost its slot comes back in a cycle later than any that it has left.
+    fn fresh(resets: u64) -> u64 {
+        resets << SPENT_BITS
+    }
+}

@@ -1,0 +1,163 @@
+use core::fmt;
+use core::marker::PhantomData;
+
+use super::hasher::spread;
+use super::memory::Inline;
+use super::table::Table;
+use super::{Key, KeyHasher, Memory, Seed, Store};
+use crate::clock::Reading;
+use crate::{Clock, DefaultClock, Rule};
+#[cfg(feature = "alloc")]
+use {super::memory::Heap, crate::ConfigError};
+
+/// One limit for each key, in a table of fixed size on the heap. Its methods are [`KeyedStore`]'s.
+///
+/// It takes at most 36 bytes for each key of its capacity, needs no sweeper, and never forgets a live key.
+///
+/// ```
+/// use catraca::*;
+///
+/// let callers: Keyed<String, Gcra> = Keyed::new(Gcra::new(Rate::per_minute(1), 1), 100_000);
+/// callers.key("ana").try_acquire()?;
+/// callers.key("bia").try_acquire()?;
+/// assert!(callers.key("ana").try_acquire().is_err());
+/// assert_eq!(callers.live_keys(), 2);
+/// # Ok::<(), Refusal>(())
+/// ```
+#[cfg(feature = "alloc")]
+pub type Keyed<K, R, C = DefaultClock, H = Seed> = KeyedStore<K, R, C, H, Heap>;
+
+/// One limit for each of `N` live keys, in a table with no heap. Its methods are [`KeyedStore`]'s.
+///
+/// ```
+/// use catraca::*;
+///
+/// static PORTS: StaticKeyed<u8, InFlight, 16> = StaticKeyed::new(InFlight::new(2), Seed::new(0x5eed));
+///
+/// let _slot = PORTS.key(3).try_acquire()?;
+/// assert_eq!(PORTS.key(3).remaining(), 1);
+/// # Ok::<(), Refusal>(())
+/// ```
+pub type StaticKeyed<K, R, const N: usize, C = DefaultClock, H = Seed> = KeyedStore<K, R, C, H, Inline<N>>;
+
+/// The type behind `Keyed` and [`StaticKeyed`], which differ only in where their memory is.
+pub struct KeyedStore<K, R, C, H, M> {
+    pub(super) rule: R,
+    pub(super) table: Table<M>,
+    hasher: H,
+    clock: C,
+    keys: PhantomData<fn(K)>,
+}
+
+#[cfg(feature = "alloc")]
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T, ConfigError>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+#[cfg(feature = "std")]
+impl<K, R: Rule> Keyed<K, R> {
+    /// A table for `capacity` live keys, on the default clock.
+    ///
+    /// # Panics
+    /// Where [`try_new`](Self::try_new) fails.
+    #[track_caller]
+    pub fn new(rule: R, capacity: usize) -> Self {
+        Self::with_clock(rule, capacity, DefaultClock)
+    }
+
+    /// A table for `capacity` live keys, on the default clock.
+    ///
+    /// # Errors
+    /// As [`try_with_hasher`](Self::try_with_hasher).
+    pub fn try_new(rule: R, capacity: usize) -> Result<Self, ConfigError> {
+        Self::try_with_hasher(rule, capacity, DefaultClock, Seed::random())
+    }
+}
+
+#[cfg(feature = "std")]
+impl<K, R: Rule, C> Keyed<K, R, C> {
+    /// A table for `capacity` live keys, on `clock`.
+    ///
+    /// # Panics
+    /// Where [`try_with_hasher`](Self::try_with_hasher) fails.
+    #[track_caller]
+    pub fn with_clock(rule: R, capacity: usize, clock: C) -> Self {
+        Self::with_hasher(rule, capacity, clock, Seed::random())
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<K, R: Rule, C, H: KeyHasher> Keyed<K, R, C, H> {
+    /// A table for `capacity` live keys, on `clock`, with a [`Seed`] or a hasher of your own.
+    ///
+    /// # Panics
+    /// Where [`try_with_hasher`](Self::try_with_hasher) fails.
+    #[track_caller]
+    pub fn with_hasher(rule: R, capacity: usize, clock: C, hasher: H) -> Self {
+        or_panic(Self::try_with_hasher(rule, capacity, clock, hasher))
+    }
+
+    /// A table for `capacity` live keys, on `clock`, with a [`Seed`] or a hasher of your own.
+    ///
+    /// # Errors
+    /// Unless `capacity` is from 1 to 10⁹, and its memory can be had.
+    pub fn try_with_hasher(rule: R, capacity: usize, clock: C, hasher: H) -> Result<Self, ConfigError> {
+        Ok(Self { rule, table: Table::new(Heap::for_keys(capacity)?), hasher, clock, keys: PhantomData })
+    }
+}
+
+impl<K, R: Rule, H: KeyHasher, const N: usize> StaticKeyed<K, R, N, DefaultClock, H> {
+    /// An empty table on the default clock, with a [`Seed`] or a hasher of your own.
+    pub const fn new(rule: R, hasher: H) -> Self {
+        Self::with_clock(rule, DefaultClock, hasher)
+    }
+}
+
+impl<K, R: Rule, C, H: KeyHasher, const N: usize> StaticKeyed<K, R, N, C, H> {
+    /// An empty table on `clock`, with a [`Seed`] or a hasher of your own.
+    pub const fn with_clock(rule: R, clock: C, hasher: H) -> Self {
+        Self { rule, table: Table::new(Inline::new()), hasher, clock, keys: PhantomData }
+    }
+}
+
+impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
+    /// The keys whose state the table must keep now. It reads every slot, so it is for a dashboard and
+    /// not for each request.
+    pub fn live_keys(&self) -> usize {
+        let mut now = Reading::default();
+        self.table.count(|word| R::is_idle(word, || now.get(&self.clock)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn hash(&self, key: impl Key<K>) -> u64 {
+        spread(self.hasher.hash_key(key)).max(1)
+    }
+}
+
+impl<K, R: Rule, C: Clock, H, M: Memory> Store for KeyedStore<K, R, C, H, M> {
+    type Rule = R;
+    type Clock = C;
+    type Words = Table<M>;
+
+    fn rule(&self) -> &R {
+        &self.rule
+    }
+
+    fn clock(&self) -> &C {
+        &self.clock
+    }
+
+    fn words(&self) -> &Table<M> {
+        &self.table
+    }
+}
+
+impl<K, R: fmt::Debug, C, H, M> fmt::Debug for KeyedStore<K, R, C, H, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyed").field("rule", &self.rule).finish_non_exhaustive()
+    }
+}

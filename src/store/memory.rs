@@ -1,0 +1,144 @@
+//! Where a table's slots and tags are: on the heap, or inline.
+
+use super::table::BUCKET;
+use crate::ConfigError;
+use crate::atomic::Ordering::{Acquire, Release};
+use crate::atomic::{AtomicU8, AtomicU128};
+
+/// `tags` acquires what `set_tag` releases: whoever sees a tag sees the slot that it was written for.
+pub trait Memory: Sized {
+    /// The buckets in each half of the table.
+    fn half(&self) -> usize;
+    fn slot(&self, slot: usize) -> &AtomicU128;
+    /// A bucket's tags, the first slot's in the lowest byte.
+    fn tags(&self, bucket: usize) -> u64;
+    fn set_tag(&self, slot: usize, tag: u8);
+    fn empty_twin(&self) -> Result<Self, ConfigError>;
+}
+
+/// Two `T` for each of `N` keys, and two buckets more. Stable Rust cannot write `[T; 2 * N + 16]`.
+#[derive(Debug)]
+struct Array<T, const N: usize>([[T; 2]; N], [T; 2 * BUCKET]);
+
+impl<T, const N: usize> Array<T, N> {
+    #[inline]
+    fn get(&self, at: usize) -> &T {
+        self.0.as_flattened().get(at).unwrap_or_else(|| &self.1[at - 2 * N])
+    }
+}
+
+#[derive(Debug)]
+pub struct Inline<const N: usize> {
+    slots: Array<AtomicU128, N>,
+    tags: Array<AtomicU8, N>,
+}
+
+impl<const N: usize> Inline<N> {
+    pub(super) const fn new() -> Self {
+        const { assert!(N > 0, "the table's capacity is zero: it must be at least 1") };
+        Self {
+            slots: Array(
+                [const { [const { AtomicU128::new(0) }; 2] }; N],
+                [const { AtomicU128::new(0) }; 2 * BUCKET],
+            ),
+            tags: Array(
+                [const { [const { AtomicU8::new(0) }; 2] }; N],
+                [const { AtomicU8::new(0) }; 2 * BUCKET],
+            ),
+        }
+    }
+}
+
+impl<const N: usize> Memory for Inline<N> {
+    fn half(&self) -> usize {
+        N / BUCKET + 1
+    }
+
+    fn slot(&self, slot: usize) -> &AtomicU128 {
+        self.slots.get(slot)
+    }
+
+    fn tags(&self, bucket: usize) -> u64 {
+        u64::from_le_bytes(core::array::from_fn(|at| self.tags.get(bucket * BUCKET + at).load(Acquire)))
+    }
+
+    fn set_tag(&self, slot: usize, tag: u8) {
+        self.tags.get(slot).store(tag, Release);
+    }
+
+    fn empty_twin(&self) -> Result<Self, ConfigError> {
+        Ok(Self::new())
+    }
+}
+
+#[cfg(feature = "alloc")]
+pub use heap::Heap;
+
+#[cfg(feature = "alloc")]
+mod heap {
+    use alloc::boxed::Box;
+    use alloc::vec::Vec;
+
+    use super::{Acquire, AtomicU128, BUCKET, ConfigError, Memory, Release};
+    use crate::atomic::AtomicU64;
+    use crate::config_error::require;
+
+    const NO_MEMORY: ConfigError = ConfigError("the table's capacity needs more memory than can be had");
+
+    #[derive(Debug)]
+    pub struct Heap {
+        slots: Box<[AtomicU128]>,
+        tags: Box<[AtomicU64]>,
+    }
+
+    /// Writes every page now, so that no decision waits for the system to map one.
+    fn zeroed<T: Default>(len: usize) -> Result<Box<[T]>, ConfigError> {
+        let mut items = Vec::new();
+        items.try_reserve_exact(len).map_err(|_| NO_MEMORY)?;
+        items.resize_with(len, T::default);
+        Ok(items.into_boxed_slice())
+    }
+
+    impl Heap {
+        /// As many buckets as 36 bytes a key will buy, and 768 bytes more for the smallest tables.
+        pub(in crate::store) fn for_keys(capacity: usize) -> Result<Self, ConfigError> {
+            require!(capacity > 0, "the table's capacity is zero: it must be at least 1");
+            require!(capacity <= 1_000_000_000, "the table's capacity is above 10^9 keys");
+            let bytes = capacity.checked_mul(36).and_then(|bytes| bytes.checked_add(768)).ok_or(NO_MEMORY)?;
+            Self::with_half(bytes / (2 * BUCKET * 17))
+        }
+
+        fn with_half(half: usize) -> Result<Self, ConfigError> {
+            Ok(Self { slots: zeroed(2 * half * BUCKET)?, tags: zeroed(2 * half)? })
+        }
+    }
+
+    impl Memory for Heap {
+        #[inline]
+        fn half(&self) -> usize {
+            self.tags.len() / 2
+        }
+
+        #[inline]
+        fn slot(&self, slot: usize) -> &AtomicU128 {
+            &self.slots[slot]
+        }
+
+        #[inline]
+        fn tags(&self, bucket: usize) -> u64 {
+            self.tags[bucket].load(Acquire)
+        }
+
+        fn set_tag(&self, slot: usize, tag: u8) {
+            let _ = self.tags[slot / BUCKET].fetch_update(Release, Acquire, |tags| {
+                let mut tags = tags.to_le_bytes();
+                tags[slot % BUCKET] = tag;
+                Some(u64::from_le_bytes(tags))
+            });
+        }
+
+        fn empty_twin(&self) -> Result<Self, ConfigError> {
+            Self::with_half(self.half())
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The bounded table: one word for each key's hash.
+//!
+//! A slot is `| word: 64 | hash: 64 |`, changed as one, so that reusing it cannot charge the wrong key.
+//! Slots come in buckets of eight. A key lives in one of two buckets, one in each half of the table, and
+//! a byte of its hash is the slot's tag, so that a lookup reads one slot and not sixteen.
+
+use super::{Found, Full, Memory, Words};
+use crate::ConfigError;
+use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use crate::atomic::{AtomicU64, fence};
+
+pub(super) const BUCKET: usize = 8;
+
+/// In place of a word, while a slot's new owner looks for a racer with the same key.
+const TENTATIVE: u64 = u64::MAX;
+/// In place of `TENTATIVE`, put there by such a racer. Only the owner takes a slot out of either state,
+/// so only the owner writes its tag.
+const OVERRULED: u64 = u64::MAX - 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Entry {
+    /// Zero in a slot that holds no key; no key's hash is.
+    hash: u64,
+    word: u64,
+}
+
+impl Entry {
+    #[inline]
+    fn of(bits: u128) -> Self {
+        Self { hash: bits as u64, word: (bits >> 64) as u64 }
+    }
+
+    #[inline]
+    fn bits(self) -> u128 {
+        (u128::from(self.word) << 64) + u128::from(self.hash)
+    }
+
+    #[inline]
+    fn is_settled(self) -> bool {
+        self.word < OVERRULED
+    }
+
+    #[inline]
+    fn found(self, hash: u64, slot: usize) -> Option<Found> {
+        (self.hash == hash && self.is_settled()).then_some(Found { slot, word: self.word })
+    }
+}
+
+/// Zero is left for a slot that was never used.
+#[inline]
+fn tag(hash: u64) -> u8 {
+    (hash as u8).max(1)
+}
+
+#[derive(Debug)]
+pub struct Table<M> {
+    memory: M,
+    resets: AtomicU64,
+}
+
+impl<M: Memory> Table<M> {
+    pub(super) const fn new(memory: M) -> Self {
+        Self { memory, resets: AtomicU64::new(0) }
+    }
+
+    pub(super) fn empty_twin(&self) -> Result<Self, ConfigError> {
+        self.memory.empty_twin().map(Self::new)
+    }
+
+    pub(super) fn count(&self, mut is_idle: impl FnMut(u64) -> bool) -> usize {
+        let entries = (0..self.memory.half() * 2 * BUCKET).map(|slot| self.read(slot));
+        entries.filter(|entry| entry.is_settled() && !is_idle(entry.word)).count()
+    }
+
+    #[inline]
+    fn read(&self, slot: usize) -> Entry {
+        // Pairs with `replace`, as a `Limiter`'s load pairs with its swap.
+        Entry::of(self.memory.slot(slot).load(Acquire))
+    }
+
+    #[inline]
+    fn replace(&self, slot: usize, old: Entry, new: Entry) -> Result<u128, Entry> {
+        self.memory.slot(slot).compare_exchange(old.bits(), new.bits(), AcqRel, Acquire).map_err(Entry::of)
+    }
+
+    #[inline]
+    fn buckets(&self, hash: u64) -> [usize; 2] {
+        let half = self.memory.half();
+        let scale = |bits: u32| ((u64::from(bits) * half as u64) >> 32) as usize;
+        [scale((hash >> 32) as u32), half + scale(hash as u32)]
+    }
+
+    /// Every slot of the key's buckets that has its tag, and now and then one more.
+    #[inline(always)]
+    fn tagged(&self, hash: u64) -> impl Iterator<Item = usize> {
+        const ONES: u64 = u64::MAX / 255;
+        let matches = |bucket| {
+            let differences = self.memory.tags(bucket) ^ (ONES * u64::from(tag(hash)));
+            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+        };
+        // One mask for both buckets, since a branch between them would be mispredicted half the time.
+        let [left, right] = self.buckets(hash);
+        let mut mask = (matches(left) >> 1) + matches(right);
+        core::iter::from_fn(move || {
+            let bit = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+            mask &= mask - 1;
+            Some(core::hint::select_unpredictable(bit % 2 == 0, left, right) * BUCKET + bit / 8)
+        })
+    }
+
+    /// The slot for a new key, in the emptier of its buckets.
+    fn vacancy(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> Option<(usize, Entry)> {
+        let [left, right] = self.buckets(hash).map(|bucket| {
+            let (mut idle, mut unused) = (0, 0);
+            let entries = (bucket * BUCKET..).take(BUCKET).map(|slot| (slot, self.read(slot)));
+            let oldest = entries
+                .filter(|(_, entry)| entry.is_settled() && is_idle(entry.word))
+                .inspect(|(_, entry)| (idle, unused) = (idle + 1, unused + u8::from(entry.hash == 0)))
+                // An order of the key's own, so that two busy keys do not keep taking one slot from each other.
+                .min_by_key(|(_, entry)| (entry.word, entry.hash.wrapping_mul(hash | 1)));
+            ((idle, unused), oldest)
+        });
+        if right.0 > left.0 { right.1 } else { left.1 }
+    }
+
+    /// Whether the key has no other slot. Overrules any racer that is about to give it one.
+    fn is_alone(&self, hash: u64, own: usize) -> bool {
+        // Pairs with this same fence in a racer: at least one of the two sees the other's slot and tag.
+        fence(SeqCst);
+        self.tagged(hash).filter(|slot| *slot != own).all(|slot| {
+            let mut entry = self.read(slot);
+            while entry == (Entry { hash, word: TENTATIVE }) {
+                match self.replace(slot, entry, Entry { hash, word: OVERRULED }) {
+                    Ok(_) => return true,
+                    Err(newer) => entry = newer,
+                }
+            }
+            entry.found(hash, slot).is_none()
+        })
+    }
+}
+
+impl<M: Memory> Words for Table<M> {
+    #[inline(always)]
+    fn load(&self, hash: u64) -> Option<Found> {
+        self.tagged(hash).find_map(|slot| self.read(slot).found(hash, slot))
+    }
+
+    #[inline(always)]
+    fn swap(&self, hash: u64, Found { slot, word }: Found, new: u64) -> Result<(), Option<Found>> {
+        match self.replace(slot, Entry { hash, word }, Entry { hash, word: new }) {
+            Ok(_) => Ok(()),
+            Err(newer) => Err(newer.found(hash, slot)),
+        }
+    }
+
+    fn has_room(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> bool {
+        let mut slots = self.buckets(hash).into_iter().flat_map(|bucket| (bucket * BUCKET..).take(BUCKET));
+        slots.any(|slot| {
+            let entry = self.read(slot);
+            entry.hash == hash || (entry.is_settled() && is_idle(entry.word))
+        })
+    }
+
+    fn insert<T>(
+        &self,
+        hash: u64,
+        is_idle: impl FnMut(u64) -> bool,
+        first: impl FnOnce(u64) -> (u64, T),
+    ) -> Result<Option<T>, Full> {
+        let Some((slot, idle)) = self.vacancy(hash, is_idle) else {
+            // A racer may have taken the last slot for this very key.
+            return self.load(hash).map(|_| None).ok_or(Full);
+        };
+        let tentative = Entry { hash, word: TENTATIVE };
+        // An idle slot that is this key's already holds state, such as a breaker's streak, that it must keep.
+        if idle.hash == hash || self.replace(slot, idle, tentative).is_err() {
+            return Ok(None);
+        }
+        self.memory.set_tag(slot, tag(hash));
+        if self.is_alone(hash, slot) {
+            // Only now, so that the clock is read after any earlier life of this key has ended.
+            let (word, result) = first(self.resets.load(Relaxed));
+            if self.replace(slot, tentative, Entry { hash, word }).is_ok() {
+                return Ok(Some(result));
+            }
+        }
+        self.memory.slot(slot).store(0, Release);
+        Ok(None)
+    }
+
+    /// The swap that follows publishes the count to whoever reuses the slot.
+    fn count_reset(&self) {
+        let _ = self.resets.fetch_update(Relaxed, Relaxed, |resets| Some(resets.wrapping_add(1)));
+    }
+}
