@@ -81,27 +81,3 @@ macro_rules! tuple {
     };
 }
 for_tuples!(tuple);
-
-/// A permit that is taken back unless the rest of its request passes too.
-pub(crate) struct Provisional<P: Settle>(Option<P>);
-
-impl<P: Settle> Provisional<P> {
-    #[inline]
-    pub(crate) fn new(permit: P) -> Self {
-        Self(Some(permit))
-    }
-
-    #[inline]
-    pub(crate) fn keep(mut self) -> P {
-        self.0.take().expect("only `keep` and `drop` take the permit")
-    }
-}
-
-impl<P: Settle> Drop for Provisional<P> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(permit) = self.0.take() {
-            permit.undo();
-        }
-    }
-}

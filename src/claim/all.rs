@@ -3,8 +3,9 @@ use heapless::Vec;
 use super::{Awaited, Claim, verbs};
 use crate::clock::Reading;
 use crate::config_error::require;
-use crate::settle::{Provisional, for_tuples};
-use crate::{ConfigError, Refusal};
+use crate::settle::for_tuples;
+use crate::store::rarely;
+use crate::{ConfigError, Refusal, Settle};
 
 /// Claims that pass together or not at all. [`all`] and [`all_of`] make it.
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +74,11 @@ fn look_at<C: Claim>(
     shared: &mut Reading,
     refused: &mut Option<Refusal<C::Label>>,
 ) -> Option<C::Plan> {
-    member.look(shared).map_err(|refusal| *refused = Some(refusal.at(index).after(*refused))).ok()
+    match member.look(shared) {
+        Ok(plan) => return Some(plan),
+        Err(refusal) => *refused = Some(refusal.at(index).after(*refused)),
+    }
+    None
 }
 
 macro_rules! tuple {
@@ -87,14 +92,24 @@ macro_rules! tuple {
             fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<L>> {
                 let mut refused = None;
                 let plans = ($(look_at(($at, &self.0.$at), shared, &mut refused),)+);
-                let whole = || Some(($(plans.$at?,)+));
-                whole().ok_or_else(|| refused.expect("a member without a plan has refused"))
+                Ok(($(match (plans.$at, refused) {
+                    (_, Some(refusal)) => return Err(refusal),
+                    (plan, None) => plan.expect("no member has refused"),
+                },)+))
             }
 
             #[inline(always)]
             fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<L>> {
-                let permits = ($(Provisional::new(self.0.$at.commit(plan.$at).map_err(|lost| lost.at($at))?),)+);
-                Ok(($(permits.$at.keep(),)+))
+                let mut permits = ($(None::<$member::Permit>,)+);
+                let lost = 'commit: {
+                    $(match self.0.$at.commit(plan.$at) {
+                        Ok(permit) => permits.$at = Some(permit),
+                        Err(lost) => break 'commit lost.at($at),
+                    })+
+                    return Ok(($(permits.$at.expect("every member has passed"),)+));
+                };
+                rarely(move || permits.undo());
+                Err(lost)
             }
 
             fn room(&self, shared: &mut Reading) -> u64 {
@@ -122,13 +137,18 @@ impl<C: Claim, const N: usize> Claim for All<Vec<C, N>> {
     }
 
     fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<C::Label>> {
-        let members = self.0.iter().zip(plan).enumerate();
-        let permits: Vec<_, N> = members
-            .map(|(index, (member, plan))| {
-                member.commit(plan).map(Provisional::new).map_err(|lost| lost.at(index))
-            })
-            .collect::<Result<_, _>>()?;
-        Ok(permits.into_iter().map(Provisional::keep).collect())
+        let mut permits = Self::Permit::new();
+        for (member, plan) in self.0.iter().zip(plan) {
+            match member.commit(plan) {
+                Ok(permit) => permits.extend([permit]),
+                Err(lost) => {
+                    let lost = lost.at(permits.len());
+                    permits.undo();
+                    return Err(lost);
+                }
+            }
+        }
+        Ok(permits)
     }
 
     fn room(&self, shared: &mut Reading) -> u64 {

@@ -3,8 +3,8 @@
 use super::Awaited;
 use crate::atomic::pause;
 use crate::clock::{Clock, Reading, Sealed};
-use crate::rule::Arithmetic;
-use crate::store::{Cell, Found, Full, Store};
+use crate::rule::{Arithmetic, Time};
+use crate::store::{Cell, Found, Full, Store, rarely};
 use crate::{Reason, Refusal};
 
 /// A wait this short may be no more than a stale reading of the clock. Across cores the time-stamp
@@ -23,43 +23,56 @@ pub struct Ready<T> {
     receipt: T,
 }
 
-/// A cost of at least 1, asked of one word under one rule.
+/// A cost of at least 1, asked of one word.
 pub(super) struct Ask<'a, S: Store + ?Sized> {
     pub(super) cell: Cell<'a, S>,
-    pub(super) rule: &'a S::Rule,
+    pub(super) stored: &'a S::Rule,
+    /// The claim's own rule. Only under one is a wait cut.
+    pub(super) own: Option<S::Rule>,
     pub(super) cost: u64,
-    /// The rule is the claim's own, so a wait that it could not have caused is cut.
-    pub(super) cuts: bool,
 }
 
 impl<S: Store + ?Sized> Ask<'_, S> {
+    #[inline(always)]
+    pub(super) fn rule(&self) -> S::Rule {
+        match self.own {
+            Some(rule) => rule,
+            None => *self.stored,
+        }
+    }
+
     /// `Ok(None)` passes too, but leaves `commit` to work the charge out.
     #[inline(always)]
     pub(super) fn look(self, shared: &mut Reading) -> Result<Option<Ready<Receipt<S>>>, Refusal> {
-        let Some(found) = self.cell.load() else { return self.look_without_slot() };
-        let mut own = Reading::default();
-        let now = if self.cell.clock.is_default(Sealed) { shared } else { &mut own };
+        let clock = self.cell.clock;
+        let Some(found) = self.cell.load() else {
+            rarely(move || self.look_without_slot())?;
+            return Ok(None);
+        };
+        let mut unshared = Reading::default();
+        let now = if clock.is_default(Sealed) { shared } else { &mut unshared };
         let predates_word = now.is_taken();
-        match self.rule.charge(found.word, || now.get(self.cell.clock), self.cost) {
-            Ok((next, receipt)) => Ok(Some(Ready { found, next, receipt })),
-            Err(refusal) if refusal.wait_nanos == 0 => Err(refusal),
-            Err(refusal) => {
-                let is_cut = self.cuts && self.rule.cut(found.word, now.get(self.cell.clock)) != found.word;
-                if is_cut || predates_word || refusal.wait_nanos < HAIR_NANOS {
-                    self.look_again()
-                } else {
-                    Err(refusal)
-                }
-            }
+        let refusal = match self.rule().charge(found.word, now.of(clock), self.cost) {
+            Ok((next, receipt)) => return Ok(Some(Ready { found, next, receipt })),
+            Err(refusal) if refusal.wait_nanos == 0 => return Err(refusal),
+            Err(refusal) => refusal,
+        };
+        let is_cut = self.own.is_some() && self.rule().cut(found.word, now.of(clock).nanos()) != found.word;
+        if !is_cut && !predates_word && refusal.wait_nanos >= HAIR_NANOS {
+            return Err(refusal);
         }
+        rarely(move || self.look_again())?;
+        Ok(None)
     }
 
     #[inline(always)]
     pub(super) fn commit(self, ready: Option<Ready<Receipt<S>>>) -> Result<Receipt<S>, Refusal> {
-        match ready {
-            Some(ready) if self.cell.swap(ready.found, ready.next).is_ok() => Ok(ready.receipt),
-            _ => self.acquire(ready.is_some()),
-        }
+        let lost = match ready {
+            Some(ready) if self.cell.swap(ready.found, ready.next).is_ok() => return Ok(ready.receipt),
+            ready => ready.is_some(),
+        };
+        let receipt = rarely(move || self.acquire(lost))?;
+        Ok(receipt)
     }
 
     pub(super) fn room(self, shared: &mut Reading) -> u64 {
@@ -68,31 +81,33 @@ impl<S: Store + ?Sized> Ask<'_, S> {
             None if self.cell.has_room() => 0,
             None => return 0,
         };
-        let mut own = Reading::default();
-        let now = if self.cell.clock.is_default(Sealed) { shared } else { &mut own };
-        self.rule.remaining(word, || now.get(self.cell.clock))
+        let mut unshared = Reading::default();
+        let now = if self.cell.clock.is_default(Sealed) { shared } else { &mut unshared };
+        self.rule().remaining(word, now.of(self.cell.clock))
     }
 
-    #[cold]
-    fn look_without_slot<T>(self) -> Result<Option<T>, Refusal> {
+    fn look_without_slot(&self) -> Result<(), Refusal> {
         // What a fresh word refuses, it refuses at any time.
-        self.rule.charge(0, || 0, self.cost)?;
-        if self.cell.has_room() { Ok(None) } else { Err(TABLE_FULL) }
+        self.rule().charge(0, 0, self.cost)?;
+        if self.cell.has_room() { Ok(()) } else { Err(TABLE_FULL) }
     }
 
-    #[cold]
-    fn look_again<T>(self) -> Result<Option<T>, Refusal> {
+    fn look_again(&self) -> Result<(), Refusal> {
         // Keeps the processor from reading the counter again before the first look has ended.
         core::hint::spin_loop();
+        self.recheck(0)
+    }
+
+    /// Decides without charging. A refusal records its cut, and `mark`.
+    fn recheck(&self, mark: u64) -> Result<(), Refusal> {
         let verdict = self.cell.update(|word| match self.judge(word) {
-            (_, Ok(_)) => (word, Ok(None)),
-            (cut, Err(refusal)) => (cut, Err(refusal)),
+            (_, Ok(_)) => (word, Ok(())),
+            (cut, Err(refusal)) => (cut | mark, Err(refusal)),
         });
         verdict.unwrap_or_else(|| self.look_without_slot())
     }
 
-    #[cold]
-    fn acquire(self, lost_race: bool) -> Result<Receipt<S>, Refusal> {
+    fn acquire(&self, lost_race: bool) -> Result<Receipt<S>, Refusal> {
         let mut now = Reading::default();
         if lost_race {
             pause();
@@ -102,7 +117,7 @@ impl<S: Store + ?Sized> Ask<'_, S> {
             if word == 0 {
                 now = Reading::default();
             }
-            match self.rule.charge(word, || now.get(self.cell.clock), self.cost) {
+            match self.rule().charge(word, now.of(self.cell.clock), self.cost) {
                 Ok((next, receipt)) => (next, Ok(receipt)),
                 Err(_) => self.judge(word),
             }
@@ -112,13 +127,13 @@ impl<S: Store + ?Sized> Ask<'_, S> {
 
     /// The word to store and the verdict, on a reading taken after the word was.
     fn judge(&self, word: u64) -> (u64, Result<Receipt<S>, Refusal>) {
-        let mut now = Reading::default();
-        let mut now = || now.get(self.cell.clock);
-        match self.rule.charge(word, &mut now, self.cost) {
+        let (rule, mut now) = (self.rule(), Reading::default());
+        match rule.charge(word, now.of(self.cell.clock), self.cost) {
             Ok((next, receipt)) => (next, Ok(receipt)),
-            Err(refusal) if self.cuts && refusal.wait_nanos > 0 => {
-                let cut = self.rule.cut(word, now());
-                (cut, Err(self.rule.charge(cut, now, self.cost).err().unwrap_or(refusal)))
+            Err(refusal) if self.own.is_some() && refusal.wait_nanos > 0 => {
+                let now = now.of(self.cell.clock).nanos();
+                let cut = rule.cut(word, now);
+                (cut, Err(rule.charge(cut, now, self.cost).err().unwrap_or(refusal)))
             }
             Err(refusal) => (word, Err(refusal)),
         }
@@ -132,10 +147,6 @@ impl<S: Store + ?Sized> Awaited for Ask<'_, S> {
     }
 
     fn watch(&self) -> Option<Refusal> {
-        let refusal = self.cell.update(|word| match self.judge(word) {
-            (_, Ok(_)) => (word, None),
-            (cut, Err(refusal)) => (cut | S::Rule::WATCH, Some(refusal)),
-        });
-        refusal.unwrap_or_else(|| Self { ..*self }.look_without_slot::<()>().err())
+        self.recheck(S::Rule::WATCH).err()
     }
 }

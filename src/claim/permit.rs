@@ -2,7 +2,7 @@ use core::fmt;
 
 use crate::rule::Arithmetic;
 use crate::rule::kind::Kind;
-use crate::store::{Cell, Handle, Store};
+use crate::store::{Cell, Handle, Store, rarely};
 use crate::{Outcome, Settle};
 
 pub(super) type Receipt<P> = <<P as Handle>::Rule as Arithmetic>::Receipt;
@@ -23,36 +23,35 @@ pub struct Charge<P: Handle> {
 impl<P: Handle> Charge<P> {
     /// The whole goes first, so that a racer that finds room in the part finds it in the whole too.
     #[inline(always)]
-    fn give_back(&mut self, step: impl Fn(u64, Receipt<P>, Cell<'_, P::Target>) -> u64) {
+    fn give_back(&mut self, step: impl Fn(u64, Receipt<P>, Cell<'_, P::Target>) -> u64 + Copy) {
         if let Some(receipt) = self.whole.take() {
             let cell = Cell::new(&*self.store, self.store.words(), self.hash);
-            cell.release(|word| step(word, receipt, cell));
+            cell.release(move |word| step(word, receipt, cell));
         }
         if let (Some((_, words)), Some(receipt)) = (self.store.part(), self.part.take()) {
             let cell = Cell::new(&*self.store, words, self.hash);
-            cell.release(|word| step(word, receipt, cell));
+            cell.release(move |word| step(word, receipt, cell));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn refund(&mut self) {
-        self.give_back(|word, receipt, cell| P::Rule::refund(word, receipt, || cell.now()));
+        self.give_back(|word, receipt, cell| P::Rule::refund(word, receipt, cell.clock));
     }
 
-    #[inline]
     pub(super) fn undo(&mut self) {
-        self.give_back(|word, receipt, cell| P::Rule::undo(word, receipt, || cell.now()));
+        self.give_back(|word, receipt, cell| P::Rule::undo(word, receipt, cell.clock));
     }
 
-    #[inline]
+    #[inline(always)]
     fn report(&mut self, outcome: Outcome) {
         let Some(receipt) = self.whole.take() else { return };
         let cell = Cell::new(&*self.store, self.store.words(), self.hash);
-        let step = move |word| (P::Rule::report(word, receipt, outcome, || cell.now()), ());
+        let step = move |word| (P::Rule::report(word, receipt, outcome, cell.clock), ());
         match outcome {
             Outcome::Success => drop(cell.update(step)),
             // If the table has filled since the permit was given, the failure has nowhere to be counted.
-            Outcome::Failure => drop(cell.upsert(step)),
+            Outcome::Failure => drop(rarely(move || cell.upsert(step))),
         }
     }
 }
@@ -74,7 +73,7 @@ impl<P: Handle> Permit<P> {
 pub struct Slot<P: Handle>(Charge<P>);
 
 impl<P: Handle> Drop for Slot<P> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.0.refund();
     }
@@ -85,7 +84,7 @@ pub struct Attempt<P: Handle>(Charge<P>);
 
 impl<P: Handle> Attempt<P> {
     /// Ends the streak of failures.
-    #[inline]
+    #[inline(always)]
     pub fn success(mut self) {
         self.0.report(Outcome::Success);
     }
@@ -117,7 +116,6 @@ macro_rules! permit {
                 }
             }
 
-            #[inline]
             fn undo(mut self) {
                 self.0.undo();
             }

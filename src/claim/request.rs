@@ -2,9 +2,9 @@ use super::ask::{Ask, Ready, TABLE_FULL};
 use super::permit::{Charge, PermitOf, Receipt};
 use super::{Awaited, Claim, verbs};
 use crate::clock::Reading;
-use crate::rule::Arithmetic;
 use crate::rule::kind::Kind;
-use crate::store::{Cell, Handle, Store};
+use crate::rule::{Arithmetic, Time};
+use crate::store::{Cell, Handle, Store, rarely};
 use crate::{Breaker, Budget, Reason, Refusal};
 
 /// A claim on one store: perhaps with a key, a cost, another rule, or a partition's share.
@@ -20,7 +20,7 @@ pub struct Request<P: Handle> {
     part: bool,
 }
 
-const NO_SHARE: Refusal = Refusal::untimed(Reason::TooLarge);
+const NO_SHARE: Refusal = Refusal::untimed(Reason::TooLarge).of_share();
 
 impl<P: Handle> Request<P> {
     #[inline]
@@ -60,26 +60,25 @@ impl<P: Handle> Request<P> {
         Cell::new(&*self.store, words, self.hash)
     }
 
-    #[inline]
+    #[inline(always)]
     fn whole(&self) -> Ask<'_, P::Target> {
-        let rule = self.rule.as_ref().unwrap_or(self.store.rule());
-        Ask { cell: self.cell(self.store.words()), rule, cost: self.cost, cuts: self.rule.is_some() }
+        Ask {
+            cell: self.cell(self.store.words()),
+            stored: self.store.rule(),
+            own: self.rule,
+            cost: self.cost,
+        }
     }
 
-    /// Runs `decide` on the part's word, if this is a claim on a part.
+    /// The ask of the part's word, if this is a claim on a part.
     #[inline(always)]
-    fn on_part<T>(
-        &self,
-        decide: impl FnOnce(Ask<'_, P::Target>) -> Result<T, Refusal>,
-    ) -> Result<Option<T>, Refusal> {
-        let Some((rule, words)) = self.store.part().filter(|_| self.part) else { return Ok(None) };
-        let own = self
-            .rule
-            .as_ref()
-            .map(|whole| self.store.share_of(whole).ok_or(NO_SHARE.of_share()))
-            .transpose()?;
-        let ask = Ask { cell: self.cell(words), rule: own.as_ref().unwrap_or(rule), ..self.whole() };
-        decide(ask).map(Some).map_err(Refusal::of_share)
+    fn part(&self) -> Result<Option<Ask<'_, P::Target>>, Refusal> {
+        let (Some((stored, words)), true) = (self.store.part(), self.part) else { return Ok(None) };
+        let own = match self.rule {
+            Some(whole) => Some(self.store.share_of(whole).ok_or(NO_SHARE)?),
+            None => None,
+        };
+        Ok(Some(Ask { cell: self.cell(words), stored, own, cost: self.cost }))
     }
 
     /// Changes the whole's word, giving the key a slot if it has none.
@@ -94,8 +93,7 @@ impl<P: Handle<Rule = Breaker>> Request<P> {
     /// # Errors
     /// `TableFull`, if the key is new and the table has no room.
     pub fn trip(&self) -> Result<(), Refusal> {
-        let Ask { rule, cell, .. } = self.whole();
-        self.force(|word| rule.trip(word, cell.now()))
+        self.force(|word| self.whole().rule().trip(word, self.store.clock().nanos()))
     }
 }
 
@@ -122,42 +120,53 @@ impl<P: Handle> Claim for Request<P> {
     type Permit = PermitOf<P>;
     type Label = ();
     /// The part's and the whole's.
-    type Plan = [Option<Ready<Receipt<P>>>; 2];
+    type Plan = (Option<Ready<Receipt<P>>>, Option<Ready<Receipt<P>>>);
 
     #[inline(always)]
     fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal> {
         if self.cost == 0 {
-            return Ok([None, None]);
+            return Ok((None, None));
         }
-        match (self.on_part(|part| part.look(shared)), self.whole().look(shared)) {
-            (Ok(part), Ok(whole)) => Ok([part.flatten(), whole]),
-            (part, Err(whole)) => Err(whole.after(part.err())),
-            (Err(part), Ok(_)) => Err(part),
+        let part = match self.part()? {
+            Some(part) => part.look(shared),
+            None => Ok(None),
+        };
+        match (part, self.whole().look(shared)) {
+            (Ok(part), Ok(whole)) => Ok((part, whole)),
+            (Ok(_), Err(whole)) => Err(whole),
+            (Err(part), Ok(_)) => Err(part.of_share()),
+            (Err(part), Err(whole)) => Err(whole.after(Some(part.of_share()))),
         }
     }
 
     #[inline(always)]
-    fn commit(&self, [part, whole]: Self::Plan) -> Result<Self::Permit, Refusal> {
+    fn commit(&self, (part, whole): Self::Plan) -> Result<Self::Permit, Refusal> {
         let mut charge = Charge { store: self.store.clone(), hash: self.hash, part: None, whole: None };
         if self.cost > 0 {
-            charge.part = self.on_part(|ask| ask.commit(part))?;
-            charge.whole = Some(self.whole().commit(whole).inspect_err(|_| charge.undo())?);
+            if let Some(ask) = self.part()? {
+                charge.part = Some(ask.commit(part).map_err(Refusal::of_share)?);
+            }
+            match self.whole().commit(whole) {
+                Ok(receipt) => charge.whole = Some(receipt),
+                Err(refusal) => {
+                    if charge.part.is_some() {
+                        rarely(move || charge.undo());
+                    }
+                    return Err(refusal);
+                }
+            }
         }
         Ok(<P::Rule as Arithmetic>::Kind::pick(charge))
     }
 
     fn room(&self, shared: &mut Reading) -> u64 {
-        let part = self.on_part(|part| Ok(part.room(shared))).unwrap_or(Some(0));
-        self.whole().room(shared).min(part.unwrap_or(u64::MAX))
+        let part = self.part().map_or(0, |part| part.map_or(u64::MAX, |part| part.room(shared)));
+        part.min(self.whole().room(shared))
     }
 
     fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
         if self.cost > 0 {
-            let _ = self.on_part(|part| {
-                visit(&part);
-                Ok(())
-            });
-            visit(&self.whole());
+            self.part().into_iter().flatten().chain([self.whole()]).for_each(|ask| visit(&ask));
         }
     }
 }

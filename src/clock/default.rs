@@ -42,7 +42,7 @@ mod hosted {
             SOURCE.get_or_init(|| Self::choose(&std::fs::read_to_string(CLOCK_SOURCES).unwrap_or_default()))
         }
 
-        #[inline]
+        #[inline(always)]
         fn now_nanos(&self) -> u64 {
             match self {
                 Self::Counter { counter, zero, nanos_per_tick } => {
@@ -68,7 +68,7 @@ mod hosted {
     }
 
     impl Clock for DefaultClock {
-        #[inline]
+        #[inline(always)]
         fn now_nanos(&self) -> u64 {
             Source::get().now_nanos()
         }

@@ -12,7 +12,7 @@ pub use tick::TickClock;
 #[cfg(feature = "std")]
 pub use utc::UtcClock;
 
-use crate::rule::END_OF_TIME;
+use crate::rule::{END_OF_TIME, Time};
 
 /// A source of time.
 ///
@@ -62,10 +62,11 @@ through!(&C);
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 through!(alloc::sync::Arc<C>);
 
-/// The time, as rules are handed it.
-#[inline]
-pub(crate) fn read(clock: &impl Clock) -> u64 {
-    clock.now_nanos().min(END_OF_TIME)
+impl<C: Clock> Time for &C {
+    #[inline(always)]
+    fn nanos(self) -> u64 {
+        self.now_nanos().min(END_OF_TIME)
+    }
 }
 
 /// A reading that is taken when it is first needed, and then kept.
@@ -73,17 +74,24 @@ pub(crate) fn read(clock: &impl Clock) -> u64 {
 pub struct Reading(Option<u64>);
 
 impl Reading {
-    #[inline]
-    pub(crate) fn get(&mut self, clock: &impl Clock) -> u64 {
-        match self.0 {
-            Some(nanos) => nanos,
-            None => *self.0.insert(read(clock)),
-        }
+    #[inline(always)]
+    pub(crate) fn of<C: Clock>(&mut self, clock: &C) -> impl Time {
+        (self, clock)
     }
 
     #[inline]
     pub(crate) fn is_taken(&self) -> bool {
         self.0.is_some()
+    }
+}
+
+impl<C: Clock> Time for (&mut Reading, &C) {
+    #[inline(always)]
+    fn nanos(self) -> u64 {
+        match self {
+            (Reading(Some(nanos)), _) => *nanos,
+            (Reading(unread), clock) => *unread.insert(clock.nanos()),
+        }
     }
 }
 

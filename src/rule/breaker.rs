@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::{Arithmetic, DAY, MILLI, kind};
+use super::{Arithmetic, DAY, MILLI, Time, kind};
 use crate::config_error::{or_panic, require};
 use crate::{ConfigError, Outcome, Reason, Refusal};
 
@@ -106,45 +106,45 @@ impl Arithmetic for Breaker {
     type Kind = kind::Reported;
     type Receipt = Receipt;
 
-    #[inline]
-    fn charge(&self, word: u64, now: impl FnOnce() -> u64, _: u64) -> Result<(u64, Receipt), Refusal> {
+    #[inline(always)]
+    fn charge(&self, word: u64, now: impl Time, _: u64) -> Result<(u64, Receipt), Refusal> {
         let state = State::of(word);
         let receipt = Receipt { rule: *self, tag: state.tag };
         if state.streak != PAUSED {
             return Ok((word, receipt));
         }
-        match (state.until_ms * MILLI).saturating_sub(now()) {
+        match (state.until_ms * MILLI).saturating_sub(now.nanos()) {
             0 => Ok((state.healthy(), receipt)),
             wait => Err(Refusal::timed(Reason::Paused, wait)),
         }
     }
 
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+    fn remaining(&self, word: u64, now: impl Time) -> u64 {
         self.charge(word, now, 1).map_or(0, |_| u64::MAX)
     }
 
     #[inline]
-    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
+    fn is_idle(word: u64, now: impl Time) -> bool {
         let state = State::of(word);
-        state.streak == 0 || state.until_ms * MILLI <= now()
+        state.streak == 0 || state.until_ms * MILLI <= now.nanos()
     }
 
     #[inline]
-    fn refund(word: u64, _: Receipt, _: impl FnOnce() -> u64) -> u64 {
+    fn refund(word: u64, _: Receipt, _: impl Time) -> u64 {
         word
     }
 
-    #[inline]
-    fn report(word: u64, Receipt { rule, tag }: Receipt, outcome: Outcome, now: impl FnOnce() -> u64) -> u64 {
+    #[inline(always)]
+    fn report(word: u64, Receipt { rule, tag }: Receipt, outcome: Outcome, now: impl Time) -> u64 {
         let state = State::of(word);
         // A slot that was reused has lost its tag, and dropping its failures would hide an outage.
         let late = state.streak == PAUSED || (state.tag != tag && state.tag != 0);
         match outcome {
             _ if late => word,
             Outcome::Success => state.healthy(),
-            Outcome::Failure if state.streak + 1 >= rule.failures => rule.trip(word, now()),
+            Outcome::Failure if state.streak + 1 >= rule.failures => rule.trip(word, now.nanos()),
             Outcome::Failure => {
-                State { until_ms: now() / MILLI + rule.pause_ms + 1, streak: state.streak + 1, ..state }
+                State { until_ms: now.nanos() / MILLI + rule.pause_ms + 1, streak: state.streak + 1, ..state }
                     .word()
             }
         }

@@ -1,4 +1,4 @@
-use super::{Arithmetic, kind};
+use super::{Arithmetic, Time, kind};
 use crate::config_error::{or_panic, require};
 use crate::{ConfigError, Reason, Refusal};
 
@@ -68,8 +68,8 @@ impl Arithmetic for Budget {
     type Kind = kind::Spent;
     type Receipt = Receipt;
 
-    #[inline]
-    fn charge(&self, word: u64, now: impl FnOnce() -> u64, cost: u64) -> Result<(u64, Receipt), Refusal> {
+    #[inline(always)]
+    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Receipt), Refusal> {
         if cost > self.remaining(word, now) {
             return Err(Refusal::untimed(Reason::Budget));
         }
@@ -77,16 +77,16 @@ impl Arithmetic for Budget {
     }
 
     #[inline]
-    fn remaining(&self, word: u64, _: impl FnOnce() -> u64) -> u64 {
+    fn remaining(&self, word: u64, _: impl Time) -> u64 {
         self.limit.saturating_sub(Self::spent(word))
     }
 
     #[inline]
-    fn is_idle(word: u64, _: impl FnOnce() -> u64) -> bool {
+    fn is_idle(word: u64, _: impl Time) -> bool {
         Self::spent(word) == 0
     }
 
-    fn refund(word: u64, receipt: Receipt, _: impl FnOnce() -> u64) -> u64 {
+    fn refund(word: u64, receipt: Receipt, _: impl Time) -> u64 {
         if word >> SPENT_BITS == receipt.cycle { word - receipt.cost.min(Self::spent(word)) } else { word }
     }
 

@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::{Arithmetic, Batchable, DAY, Divisible, MILLI, kind};
+use super::{Arithmetic, Batchable, DAY, Divisible, MILLI, Time, kind};
 use crate::config_error::{or_panic, require};
 use crate::{ConfigError, Rate, Reason, Refusal, Share};
 
@@ -138,22 +138,23 @@ impl Gcra {
         Ok(Self { count: count as u64, period: period as u64, burst, depth })
     }
 
-    /// What g rounded off the last grid point at or before `time`, in `count`ths of a nanosecond.
-    fn rounded_off(&self, time: u64) -> u64 {
-        let past = ((u128::from(time) + 1) * u128::from(self.count) - 1) % u128::from(self.period);
-        self.count - 1 - past as u64 % self.count
-    }
-
     /// The nanoseconds that `cost` units take, from `start`.
-    #[inline]
+    #[inline(always)]
     fn span(&self, start: u64, cost: u64) -> u64 {
-        if self.count == 1 { cost * self.period } else { self.span_on_grid(start, cost) }
+        if self.count == 1 { cost * self.period } else { span_on_grid(self.count, self.period, start, cost) }
     }
+}
 
-    fn span_on_grid(&self, start: u64, cost: u64) -> u64 {
-        let exact = u128::from(self.rounded_off(start)) + u128::from(cost) * u128::from(self.period);
-        (exact / u128::from(self.count)) as u64
-    }
+/// What g rounded off the last grid point at or before `time`, in `count`ths of a nanosecond.
+fn rounded_off(count: u64, period: u64, time: u64) -> u64 {
+    let past = ((u128::from(time) + 1) * u128::from(count) - 1) % u128::from(period);
+    count - 1 - past as u64 % count
+}
+
+#[inline(never)]
+fn span_on_grid(count: u64, period: u64, start: u64, cost: u64) -> u64 {
+    let exact = u128::from(rounded_off(count, period, start)) + u128::from(cost) * u128::from(period);
+    (exact / u128::from(count)) as u64
 }
 
 const fn gcd(mut a: u128, mut b: u128) -> u128 {
@@ -176,12 +177,12 @@ impl Arithmetic for Gcra {
     type Kind = kind::Spent;
     type Receipt = Receipt;
 
-    #[inline]
-    fn charge(&self, word: u64, now: impl FnOnce() -> u64, cost: u64) -> Result<(u64, Receipt), Refusal> {
+    #[inline(always)]
+    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Receipt), Refusal> {
         if cost > self.burst {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
-        let now = now();
+        let now = now.nanos();
         let start = word.max(now);
         let span = self.span(start, cost);
         let (end, limit) = (start + span, now + self.depth);
@@ -191,27 +192,29 @@ impl Arithmetic for Gcra {
         Ok((end, Receipt { at: now, span, end }))
     }
 
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
-        let now = now();
+    fn remaining(&self, word: u64, now: impl Time) -> u64 {
+        let now = now.nanos();
         let start = word.max(now);
         let Some(room) = (now + self.depth).checked_sub(start) else { return 0 };
-        let exact = (u128::from(room) + 1) * u128::from(self.count) - 1 - u128::from(self.rounded_off(start));
+        let exact = (u128::from(room) + 1) * u128::from(self.count)
+            - 1
+            - u128::from(rounded_off(self.count, self.period, start));
         self.burst.min((exact / u128::from(self.period)) as u64)
     }
 
     #[inline]
-    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
-        word == 0 || word <= now()
+    fn is_idle(word: u64, now: impl Time) -> bool {
+        word == 0 || word <= now.nanos()
     }
 
-    fn refund(word: u64, receipt: Receipt, now: impl FnOnce() -> u64) -> u64 {
-        give_back(word, receipt, receipt.at + receipt.span, now())
+    fn refund(word: u64, receipt: Receipt, now: impl Time) -> u64 {
+        give_back(word, receipt, receipt.at + receipt.span, now.nanos())
     }
 
     /// Refill that went to earlier charges is not held against this one, or each lost race would leave
     /// its own duration charged.
-    fn undo(word: u64, receipt: Receipt, now: impl FnOnce() -> u64) -> u64 {
-        give_back(word, receipt, receipt.end, now())
+    fn undo(word: u64, receipt: Receipt, now: impl Time) -> u64 {
+        give_back(word, receipt, receipt.end, now.nanos())
     }
 
     #[inline]

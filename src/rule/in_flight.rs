@@ -1,4 +1,4 @@
-use super::{Arithmetic, Divisible, kind};
+use super::{Arithmetic, Divisible, Time, kind};
 use crate::config_error::{or_panic, require};
 use crate::{ConfigError, Reason, Refusal, Share};
 
@@ -80,8 +80,8 @@ impl Arithmetic for InFlight {
 
     const WATCH: u64 = 1 << 62;
 
-    #[inline]
-    fn charge(&self, word: u64, _: impl FnOnce() -> u64, cost: u64) -> Result<(u64, u64), Refusal> {
+    #[inline(always)]
+    fn charge(&self, word: u64, _: impl Time, cost: u64) -> Result<(u64, u64), Refusal> {
         if cost > self.slots {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
@@ -91,17 +91,17 @@ impl Arithmetic for InFlight {
         Ok((word + cost, cost))
     }
 
-    fn remaining(&self, word: u64, _: impl FnOnce() -> u64) -> u64 {
+    fn remaining(&self, word: u64, _: impl Time) -> u64 {
         self.slots.saturating_sub(held(word))
     }
 
     #[inline]
-    fn is_idle(word: u64, _: impl FnOnce() -> u64) -> bool {
+    fn is_idle(word: u64, _: impl Time) -> bool {
         held(word) == 0
     }
 
     #[inline]
-    fn refund(word: u64, cost: u64, _: impl FnOnce() -> u64) -> u64 {
+    fn refund(word: u64, cost: u64, _: impl Time) -> u64 {
         held(word) - cost
     }
 

@@ -17,6 +17,18 @@ pub(crate) const DAY: u64 = 86_400_000 * MILLI;
 /// Rules are never handed a later time, which leaves each room to add its longest wait.
 pub(crate) const END_OF_TIME: u64 = 250 * 366 * DAY;
 
+/// The time, not yet read, so that a rule that does not need it costs no reading of the clock.
+pub trait Time {
+    fn nanos(self) -> u64;
+}
+
+impl Time for u64 {
+    #[inline]
+    fn nanos(self) -> u64 {
+        self
+    }
+}
+
 /// A limit's arithmetic: [`Gcra`](crate::Gcra), [`FixedWindow`](crate::FixedWindow),
 /// [`InFlight`](crate::InFlight), [`Breaker`](crate::Breaker) or [`Budget`](crate::Budget).
 #[diagnostic::on_unimplemented(
@@ -27,7 +39,6 @@ pub trait Rule: Arithmetic {}
 impl<R: Arithmetic> Rule for R {}
 
 /// What a store asks of a rule. The word zero is fresh, and the two highest words belong to the table.
-/// Time comes as a closure, so that a rule that does not need it costs no clock reading.
 pub trait Arithmetic: Copy + Debug + Send + Sync + 'static {
     /// Which type of permit it gives.
     type Kind: kind::Kind;
@@ -38,27 +49,22 @@ pub trait Arithmetic: Copy + Debug + Send + Sync + 'static {
     const WATCH: u64 = 0;
 
     /// The word after a charge of `cost`, which is at least 1.
-    fn charge(
-        &self,
-        word: u64,
-        now: impl FnOnce() -> u64,
-        cost: u64,
-    ) -> Result<(u64, Self::Receipt), Refusal>;
+    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Self::Receipt), Refusal>;
 
     /// The largest cost that `charge` accepts.
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64;
+    fn remaining(&self, word: u64, now: impl Time) -> u64;
 
     /// Whether a table may give this word's slot to another key.
-    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool;
+    fn is_idle(word: u64, now: impl Time) -> bool;
 
-    fn refund(word: u64, receipt: Self::Receipt, now: impl FnOnce() -> u64) -> u64;
+    fn refund(word: u64, receipt: Self::Receipt, now: impl Time) -> u64;
 
     /// A refund for a request that never went ahead.
-    fn undo(word: u64, receipt: Self::Receipt, now: impl FnOnce() -> u64) -> u64 {
+    fn undo(word: u64, receipt: Self::Receipt, now: impl Time) -> u64 {
         Self::refund(word, receipt, now)
     }
 
-    fn report(word: u64, _: Self::Receipt, _: Outcome, _now: impl FnOnce() -> u64) -> u64 {
+    fn report(word: u64, _: Self::Receipt, _: Outcome, _now: impl Time) -> u64 {
         word
     }
 

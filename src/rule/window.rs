@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::{Arithmetic, Batchable, DAY, Divisible, MILLI, kind};
+use super::{Arithmetic, Batchable, DAY, Divisible, MILLI, Time, kind};
 use crate::config_error::{or_panic, require};
 use crate::{ConfigError, Rate, Reason, Refusal, Share};
 
@@ -47,8 +47,8 @@ impl State {
     }
 
     #[inline]
-    fn is_open(self, now: impl FnOnce() -> u64) -> bool {
-        self.used > 0 && now() < self.end_ms * MILLI
+    fn is_open(self, now: impl Time) -> bool {
+        self.used > 0 && now.nanos() < self.end_ms * MILLI
     }
 }
 
@@ -122,13 +122,13 @@ impl Arithmetic for FixedWindow {
     type Kind = kind::Spent;
     type Receipt = Receipt;
 
-    #[inline]
-    fn charge(&self, word: u64, now: impl FnOnce() -> u64, cost: u64) -> Result<(u64, Receipt), Refusal> {
+    #[inline(always)]
+    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Receipt), Refusal> {
         if cost > self.count.into() {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
-        let (mut state, now) = (State::of(word), now());
-        if !state.is_open(|| now) {
+        let (mut state, now) = (State::of(word), now.nanos());
+        if !state.is_open(now) {
             // A stale reading must not open a window before the last one closed.
             state = State { end_ms: self.end_from(state.end_ms.max(now / MILLI)), used: 0, ..state };
         } else if state.used + cost > self.count.into() {
@@ -137,19 +137,19 @@ impl Arithmetic for FixedWindow {
         Ok((state.word() + cost, Receipt(State { used: cost, ..state })))
     }
 
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+    fn remaining(&self, word: u64, now: impl Time) -> u64 {
         let state = State::of(word);
         u64::from(self.count).saturating_sub(if state.is_open(now) { state.used } else { 0 })
     }
 
     #[inline]
-    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
+    fn is_idle(word: u64, now: impl Time) -> bool {
         !State::of(word).is_open(now)
     }
 
-    fn refund(word: u64, Receipt(charged): Receipt, now: impl FnOnce() -> u64) -> u64 {
-        let (state, now) = (State::of(word), now());
-        if (state.end_ms, state.cuts) != (charged.end_ms, charged.cuts) || !state.is_open(|| now) {
+    fn refund(word: u64, Receipt(charged): Receipt, now: impl Time) -> u64 {
+        let (state, now) = (State::of(word), now.nanos());
+        if (state.end_ms, state.cuts) != (charged.end_ms, charged.cuts) || !state.is_open(now) {
             return word;
         }
         match state.used.saturating_sub(charged.used) {

@@ -1,7 +1,15 @@
 use super::{Found, Full, Store, Words};
 use crate::atomic::pause;
-use crate::clock::{self, Reading};
+use crate::clock::Reading;
 use crate::rule::Arithmetic;
+
+/// Runs a slow path out of line. The closure copies what it needs only when it is taken, which lets the
+/// fast path around it keep everything in registers.
+#[cold]
+#[inline(never)]
+pub(crate) fn rarely<T>(path: impl FnOnce() -> T) -> T {
+    path()
+}
 
 /// One word of a store, with the compare-and-swap loop that changes it.
 ///
@@ -28,11 +36,6 @@ impl<'a, S: Store + ?Sized> Cell<'a, S> {
         Self { words, clock: store.clock(), hash }
     }
 
-    #[inline]
-    pub(crate) fn now(self) -> u64 {
-        clock::read(self.clock)
-    }
-
     #[inline(always)]
     pub(crate) fn load(self) -> Option<Found> {
         self.words.load(self.hash)
@@ -44,22 +47,21 @@ impl<'a, S: Store + ?Sized> Cell<'a, S> {
     }
 
     /// Steps the word, if the key has one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update<T>(self, mut step: impl FnMut(u64) -> (u64, T)) -> Option<T> {
         let found = self.load()?;
         let (next, result) = step(found.word);
         match self.swap(found, next) {
             Ok(()) => Some(result),
-            Err(_) => {
+            Err(_) => rarely(move || {
                 pause();
                 self.insist(step)
-            }
+            }),
         }
     }
 
     /// Steps the word until it holds, with no pause: a lost compare-and-swap leaves the cache line here,
     /// so the very next try is the one most likely to win.
-    #[cold]
     fn insist<T>(self, mut step: impl FnMut(u64) -> (u64, T)) -> Option<T> {
         let mut found = self.load()?;
         loop {
@@ -90,7 +92,7 @@ impl<'a, S: Store + ?Sized> Cell<'a, S> {
 
     fn idle_test(self) -> impl FnMut(u64) -> bool {
         let mut now = Reading::default();
-        move |word| S::Rule::is_idle(word, || now.get(self.clock))
+        move |word| S::Rule::is_idle(word, now.of(self.clock))
     }
 
     /// Resets the word, and tells whether that ended a live state.
@@ -105,9 +107,9 @@ impl<'a, S: Store + ?Sized> Cell<'a, S> {
     }
 
     /// Gives a charge back with `step`, and wakes a waiter if one had marked the word.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(self, step: impl Fn(u64) -> u64) {
-        let _watched = self.update(|word| (step(word), word & S::Rule::WATCH != 0));
+        let _watched = self.update(move |word| (step(word), word & S::Rule::WATCH != 0));
         #[cfg(feature = "std")]
         if _watched == Some(true) {
             self.line().wake_first();

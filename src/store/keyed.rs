@@ -129,7 +129,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// not for each request.
     pub fn live_keys(&self) -> usize {
         let mut now = Reading::default();
-        self.table.count(|word| R::is_idle(word, || now.get(&self.clock)))
+        self.table.count(|word| R::is_idle(word, now.of(&self.clock)))
     }
 
     #[inline(always)]

@@ -14,6 +14,9 @@ pub trait Memory: Sized {
     fn tags(&self, bucket: usize) -> u64;
     fn set_tag(&self, slot: usize, tag: u8);
     fn empty_twin(&self) -> Result<Self, ConfigError>;
+
+    /// Starts fetching a bucket's slots, so that they arrive with its tags and not after them.
+    fn prefetch(&self, _bucket: usize) {}
 }
 
 /// Two `T` for each of `N` keys, and two buckets more. Stable Rust cannot write `[T; 2 * N + 16]`.
@@ -85,9 +88,14 @@ mod heap {
 
     const NO_MEMORY: ConfigError = ConfigError("the table's capacity needs more memory than can be had");
 
+    /// Exactly two cache lines.
+    #[derive(Debug, Default)]
+    #[repr(align(128))]
+    struct Bucket([AtomicU128; BUCKET]);
+
     #[derive(Debug)]
     pub struct Heap {
-        slots: Box<[AtomicU128]>,
+        buckets: Box<[Bucket]>,
         tags: Box<[AtomicU64]>,
     }
 
@@ -109,7 +117,7 @@ mod heap {
         }
 
         fn with_half(half: usize) -> Result<Self, ConfigError> {
-            Ok(Self { slots: zeroed(2 * half * BUCKET)?, tags: zeroed(2 * half)? })
+            Ok(Self { buckets: zeroed(2 * half)?, tags: zeroed(2 * half)? })
         }
     }
 
@@ -121,12 +129,27 @@ mod heap {
 
         #[inline]
         fn slot(&self, slot: usize) -> &AtomicU128 {
-            &self.slots[slot]
+            &self.buckets[slot / BUCKET].0[slot % BUCKET]
         }
 
         #[inline]
         fn tags(&self, bucket: usize) -> u64 {
             self.tags[bucket].load(Acquire)
+        }
+
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
+        #[inline(always)]
+        #[allow(unsafe_code)]
+        fn prefetch(&self, bucket: usize) {
+            use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // A table of under a megabyte is in cache already.
+            if self.tags.len() > 8_192 {
+                let first = self.buckets.as_ptr().wrapping_add(bucket).cast::<i8>();
+                for line in [first, first.wrapping_add(64)] {
+                    // SAFETY: a prefetch is a hint that cannot fault on any address, and the target has SSE.
+                    unsafe { _mm_prefetch::<_MM_HINT_T0>(line) }
+                }
+            }
         }
 
         fn set_tag(&self, slot: usize, tag: u8) {

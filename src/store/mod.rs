@@ -13,7 +13,7 @@ mod table;
 
 use core::ops::Deref;
 
-pub(crate) use cell::Cell;
+pub(crate) use cell::{Cell, rarely};
 pub use hasher::{KeyHasher, Seed};
 pub use key::Key;
 #[cfg(feature = "alloc")]
@@ -42,7 +42,7 @@ pub trait Store {
     }
 
     /// A partition's share of another rule, unless that share is nothing.
-    fn share_of(&self, _: &Self::Rule) -> Option<Self::Rule> {
+    fn share_of(&self, _: Self::Rule) -> Option<Self::Rule> {
         None
     }
 }

@@ -114,7 +114,7 @@ impl<S: Store<Rule: Divisible>> Store for Partition<S> {
         Some((&self.part_rule, &self.part_words))
     }
 
-    fn share_of(&self, rule: &S::Rule) -> Option<S::Rule> {
+    fn share_of(&self, rule: S::Rule) -> Option<S::Rule> {
         rule.part(self.share).ok()
     }
 }

@@ -4,6 +4,8 @@
 //! Slots come in buckets of eight. A key lives in one of two buckets, one in each half of the table, and
 //! a byte of its hash is the slot's tag, so that a lookup reads one slot and not sixteen.
 
+use core::hint::select_unpredictable;
+
 use super::{Found, Full, Memory, Words};
 use crate::ConfigError;
 use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -78,7 +80,7 @@ impl<M: Memory> Table<M> {
         Entry::of(self.memory.slot(slot).load(Acquire))
     }
 
-    #[inline]
+    #[inline(always)]
     fn replace(&self, slot: usize, old: Entry, new: Entry) -> Result<u128, Entry> {
         self.memory.slot(slot).compare_exchange(old.bits(), new.bits(), AcqRel, Acquire).map_err(Entry::of)
     }
@@ -104,21 +106,23 @@ impl<M: Memory> Table<M> {
         core::iter::from_fn(move || {
             let bit = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
             mask &= mask - 1;
-            Some(core::hint::select_unpredictable(bit % 2 == 0, left, right) * BUCKET + bit / 8)
+            Some(select_unpredictable(bit % 2 == 0, left, right) * BUCKET + bit / 8)
         })
     }
 
     /// The slot for a new key, in the emptier of its buckets.
     fn vacancy(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> Option<(usize, Entry)> {
         let [left, right] = self.buckets(hash).map(|bucket| {
-            let (mut idle, mut unused) = (0, 0);
-            let entries = (bucket * BUCKET..).take(BUCKET).map(|slot| (slot, self.read(slot)));
-            let oldest = entries
-                .filter(|(_, entry)| entry.is_settled() && is_idle(entry.word))
-                .inspect(|(_, entry)| (idle, unused) = (idle + 1, unused + u8::from(entry.hash == 0)))
+            let (mut idle, mut unused, mut oldest) = (0, 0, (u128::MAX, 0, Entry::of(0)));
+            for slot in bucket * BUCKET..(bucket + 1) * BUCKET {
+                let entry = self.read(slot);
+                let free = entry.is_settled() & is_idle(entry.word);
                 // An order of the key's own, so that two busy keys do not keep taking one slot from each other.
-                .min_by_key(|(_, entry)| (entry.word, entry.hash.wrapping_mul(hash | 1)));
-            ((idle, unused), oldest)
+                let age = Entry { hash: entry.hash.wrapping_mul(hash | 1), ..entry }.bits();
+                oldest = select_unpredictable(free & (age < oldest.0), (age, slot, entry), oldest);
+                (idle, unused) = (idle + u8::from(free), unused + u8::from(entry.hash == 0));
+            }
+            ((idle, unused), (idle > 0).then_some((oldest.1, oldest.2)))
         });
         if right.0 > left.0 { right.1 } else { left.1 }
     }
@@ -143,7 +147,13 @@ impl<M: Memory> Table<M> {
 impl<M: Memory> Words for Table<M> {
     #[inline(always)]
     fn load(&self, hash: u64) -> Option<Found> {
-        self.tagged(hash).find_map(|slot| self.read(slot).found(hash, slot))
+        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket));
+        for slot in self.tagged(hash) {
+            if let Some(found) = self.read(slot).found(hash, slot) {
+                return Some(found);
+            }
+        }
+        None
     }
 
     #[inline(always)]
