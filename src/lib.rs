@@ -17,7 +17,7 @@
 //! | rule | Pure arithmetic, built in `const` | [`Gcra`], [`FixedWindow`], [`InFlight`], [`Breaker`], [`Budget`] |
 //! | store | Where a rule's state lives | [`Limiter`], [`Keyed`], [`StaticKeyed`], [`Partition`] |
 //! | clock | Monotonic nanoseconds | [`DefaultClock`], [`ManualClock`], [`TickClock`], [`UtcClock`], your own [`Clock`] |
-//! | [claim](Claim) | A request not yet made | `&Limiter`, [`Request`], [`all`] |
+//! | [claim](Claim) | A request not yet made | `&Limiter`, [`StoreClaim`], [`all`] |
 //! | permit | A claim that passed | [`Permit`], [`Slot`], [`Attempt`] |
 //! | [refusal](Refusal) | A claim that did not, and why | [`Reason`] |
 //!
@@ -44,19 +44,33 @@ extern crate alloc;
 extern crate std;
 
 mod atomic;
+#[cfg(feature = "backoff")]
+mod backoff;
 mod claim;
 mod clock;
 #[cfg(feature = "serde")]
 mod config;
 mod config_error;
+mod cpu;
+#[cfg(feature = "tower")]
+mod http;
 mod rate;
 mod refusal;
 mod rule;
 mod settle;
 mod share;
 mod store;
+#[cfg(feature = "std")]
+mod wait;
 
-pub use claim::{All, Attempt, Batch, Claim, Keys, Labelled, Permit, Request, Slot, all, all_of};
+#[cfg(feature = "tower")]
+pub use self::http::{
+    ClientAddr, HoldingBody, Limit, LimitFuture, LimitLayer, PerClient, PerHeader, Policy, Respond,
+    TooManyRequests,
+};
+#[cfg(feature = "backoff")]
+pub use backoff::{Backoff, GiveUp, Jitter, parse_retry_after};
+pub use claim::{All, Attempt, Batch, Claim, Keys, Labelled, Permit, Slot, StoreClaim, all, all_of};
 #[cfg(feature = "std")]
 pub use clock::UtcClock;
 pub use clock::{Clock, DefaultClock, ManualClock, TickClock};
@@ -71,3 +85,7 @@ pub use share::Share;
 #[cfg(feature = "alloc")]
 pub use store::Keyed;
 pub use store::{Key, KeyHasher, KeyedStore, Limiter, Partition, Seed, StaticKeyed};
+#[cfg(feature = "tokio")]
+pub use wait::{Acquire, TokioClock};
+#[cfg(feature = "std")]
+pub use wait::{Wait, WaitError};

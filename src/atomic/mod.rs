@@ -27,11 +27,3 @@ mod backend;
     ),
 ))]
 use portable_atomic as backend;
-
-/// Steps aside after a lost compare-and-swap, so that the winner keeps the cache line for a run of
-/// decisions instead of trading it on every one.
-#[inline]
-pub fn pause() {
-    const SPINS: u32 = if cfg!(any(catraca_loom, target_os = "none")) { 0 } else { 32 };
-    (0..SPINS).for_each(|_| core::hint::spin_loop());
-}

@@ -1,8 +1,8 @@
 //! The decision on one word.
 
 use super::Awaited;
-use crate::atomic::pause;
 use crate::clock::{Clock, Reading, Sealed};
+use crate::cpu::{finish_loads, pause};
 use crate::rule::{Arithmetic, Time};
 use crate::store::{Cell, Found, Full, Store, rarely};
 use crate::{Reason, Refusal};
@@ -61,7 +61,7 @@ impl<S: Store + ?Sized> Ask<'_, S> {
         if !is_cut && !predates_word && refusal.wait_nanos >= HAIR_NANOS {
             return Err(refusal);
         }
-        rarely(move || self.look_again())?;
+        rarely(move || self.recheck(0))?;
         Ok(None)
     }
 
@@ -90,12 +90,6 @@ impl<S: Store + ?Sized> Ask<'_, S> {
         // What a fresh word refuses, it refuses at any time.
         self.rule().charge(0, 0, self.cost)?;
         if self.cell.has_room() { Ok(()) } else { Err(TABLE_FULL) }
-    }
-
-    fn look_again(&self) -> Result<(), Refusal> {
-        // Keeps the processor from reading the counter again before the first look has ended.
-        core::hint::spin_loop();
-        self.recheck(0)
     }
 
     /// Decides without charging. A refusal records its cut, and `mark`.
@@ -127,6 +121,7 @@ impl<S: Store + ?Sized> Ask<'_, S> {
 
     /// The word to store and the verdict, on a reading taken after the word was.
     fn judge(&self, word: u64) -> (u64, Result<Receipt<S>, Refusal>) {
+        finish_loads();
         let (rule, mut now) = (self.rule(), Reading::default());
         match rule.charge(word, now.of(self.cell.clock), self.cost) {
             Ok((next, receipt)) => (next, Ok(receipt)),

@@ -5,20 +5,20 @@ mod ask;
 mod batch;
 mod label;
 mod permit;
-mod request;
+mod store_claim;
 mod stores;
 
 pub use all::{All, all, all_of};
 pub use batch::Batch;
 pub use label::Labelled;
 pub use permit::{Attempt, Permit, Slot};
-pub use request::Request;
+pub use store_claim::StoreClaim;
 pub use stores::Keys;
 
 use crate::clock::Reading;
 use crate::{Refusal, Settle};
 
-/// A request not yet made: a `&Limiter`, a [`Request`], an [`all`], or an `Option` of one, which passes
+/// A request not yet made: a `&Limiter`, a [`StoreClaim`], an [`all`], or an `Option` of one, which passes
 /// when it is `None`.
 ///
 /// Each of those has the verbs as its own methods too. The trait is for code that takes any claim:

@@ -4,7 +4,7 @@
 use alloc::sync::Arc;
 use core::ops::Deref;
 
-use super::{Awaited, Claim, Request, verbs};
+use super::{Awaited, Claim, StoreClaim, verbs};
 use crate::clock::Reading;
 use crate::rule::Divisible;
 use crate::store::{Handle, Memory};
@@ -12,27 +12,27 @@ use crate::{Breaker, Budget, Clock, Key, KeyHasher, KeyedStore, Limiter, Partiti
 
 impl<R: Rule, C: Clock> Limiter<R, C> {
     #[inline]
-    fn request(&self) -> Request<&Self> {
-        Request::new(self, 0, false)
+    fn claim(&self) -> StoreClaim<&Self> {
+        StoreClaim::new(self, 0, false)
     }
 
-    verbs!(Request<&Self>, |limiter| &limiter.request());
+    verbs!(StoreClaim<&Self>, |limiter| &limiter.claim());
 
-    /// A claim of `cost` units. See [`Request::cost`].
+    /// A claim of `cost` units. See [`StoreClaim::cost`].
     #[inline]
-    pub fn cost(&self, cost: u64) -> Request<&Self> {
-        self.request().cost(cost)
+    pub fn cost(&self, cost: u64) -> StoreClaim<&Self> {
+        self.claim().cost(cost)
     }
 
-    /// A claim on the same state, judged by another rule. See [`Request::rule`].
+    /// A claim on the same state, judged by another rule. See [`StoreClaim::rule`].
     #[inline]
-    pub fn rule(&self, rule: R) -> Request<&Self> {
-        self.request().rule(rule)
+    pub fn rule(&self, rule: R) -> StoreClaim<&Self> {
+        self.claim().rule(rule)
     }
 
     /// Makes the state fresh, and starts a budget's next cycle. In-flight slots stay held.
     pub fn reset(&self) {
-        self.request().reset();
+        self.claim().reset();
     }
 
     /// A claim whose permits keep the limiter alive, and so can move to another thread or task.
@@ -48,8 +48,8 @@ impl<R: Rule, C: Clock> Limiter<R, C> {
     /// # Ok::<(), Refusal>(())
     /// ```
     #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-    pub fn owned(self: &Arc<Self>) -> Request<Arc<Self>> {
-        Request::new(Arc::clone(self), 0, false)
+    pub fn owned(self: &Arc<Self>) -> StoreClaim<Arc<Self>> {
+        StoreClaim::new(Arc::clone(self), 0, false)
     }
 }
 
@@ -57,43 +57,43 @@ impl<R: Rule, C: Clock> Limiter<R, C> {
 impl<C: Clock> Limiter<Breaker, C> {
     /// Starts the pause now. A pause that is running starts over.
     pub fn trip(&self) {
-        let _ = self.request().trip();
+        let _ = self.claim().trip();
     }
 }
 
 impl<C: Clock> Limiter<Budget, C> {
     /// The units charged in this cycle.
     pub fn spent(&self) -> u64 {
-        self.request().spent()
+        self.claim().spent()
     }
 
-    /// Sets the units charged in this cycle. See [`Request::set_spent`].
+    /// Sets the units charged in this cycle. See [`StoreClaim::set_spent`].
     pub fn set_spent(&self, spent: u64) {
-        let _ = self.request().set_spent(spent);
+        let _ = self.claim().set_spent(spent);
     }
 }
 
 impl<R: Rule, C: Clock> Claim for &Limiter<R, C> {
-    type Permit = <Request<Self> as Claim>::Permit;
+    type Permit = <StoreClaim<Self> as Claim>::Permit;
     type Label = ();
-    type Plan = <Request<Self> as Claim>::Plan;
+    type Plan = <StoreClaim<Self> as Claim>::Plan;
 
     #[inline(always)]
     fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal> {
-        self.request().look(shared)
+        self.claim().look(shared)
     }
 
     #[inline(always)]
     fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal> {
-        self.request().commit(plan)
+        self.claim().commit(plan)
     }
 
     fn room(&self, shared: &mut Reading) -> u64 {
-        self.request().room(shared)
+        self.claim().room(shared)
     }
 
     fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-        self.request().each_word(visit);
+        self.claim().each_word(visit);
     }
 }
 
@@ -132,16 +132,16 @@ impl<S: HasKeys + crate::store::Store> HasKeys for Partition<S> {
 impl<S: HasKeys, P: Handle + Deref<Target = S>> Keys<P> {
     /// A claim of cost 1 on this key.
     #[inline(always)]
-    pub fn key(&self, key: impl Key<S::Key>) -> Request<P> {
-        Request::new(self.store.clone(), self.store.hash_of(key), self.part)
+    pub fn key(&self, key: impl Key<S::Key>) -> StoreClaim<P> {
+        StoreClaim::new(self.store.clone(), self.store.hash_of(key), self.part)
     }
 }
 
 impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// A claim of cost 1 on this key. It keeps the key's hash, and does not borrow the key.
     #[inline(always)]
-    pub fn key(&self, key: impl Key<K>) -> Request<&Self> {
-        Request::new(self, self.hash(key), false)
+    pub fn key(&self, key: impl Key<K>) -> StoreClaim<&Self> {
+        StoreClaim::new(self, self.hash(key), false)
     }
 
     /// Forgets a key's state, which frees its slot, and tells whether there was any to forget.
@@ -186,7 +186,7 @@ macro_rules! sides {
 }
 
 impl<R: Divisible, C: Clock> Partition<Limiter<R, C>> {
-    sides!(Request, |store, part| Request::new(store, 0, part));
+    sides!(StoreClaim, |store, part| StoreClaim::new(store, 0, part));
 }
 
 impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> Partition<KeyedStore<K, R, C, H, M>> {

@@ -1,6 +1,6 @@
 use super::{Found, Full, Store, Words};
-use crate::atomic::pause;
 use crate::clock::Reading;
+use crate::cpu::pause;
 use crate::rule::Arithmetic;
 
 /// Runs a slow path out of line. The closure copies what it needs only when it is taken, which lets the

@@ -85,6 +85,7 @@ mod heap {
     use super::{Acquire, AtomicU128, BUCKET, ConfigError, Memory, Release};
     use crate::atomic::AtomicU64;
     use crate::config_error::require;
+    use crate::cpu::prefetch;
 
     const NO_MEMORY: ConfigError = ConfigError("the table's capacity needs more memory than can be had");
 
@@ -137,18 +138,13 @@ mod heap {
             self.tags[bucket].load(Acquire)
         }
 
-        #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
         #[inline(always)]
-        #[allow(unsafe_code)]
         fn prefetch(&self, bucket: usize) {
-            use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             // A table of under a megabyte is in cache already.
             if self.tags.len() > 8_192 {
-                let first = self.buckets.as_ptr().wrapping_add(bucket).cast::<i8>();
-                for line in [first, first.wrapping_add(64)] {
-                    // SAFETY: a prefetch is a hint that cannot fault on any address, and the target has SSE.
-                    unsafe { _mm_prefetch::<_MM_HINT_T0>(line) }
-                }
+                let first = self.buckets.as_ptr().wrapping_add(bucket).cast();
+                prefetch(first);
+                prefetch(first.wrapping_add(64));
             }
         }
 

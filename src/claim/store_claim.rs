@@ -12,7 +12,7 @@ use crate::{Breaker, Budget, Reason, Refusal};
 /// `P` is how it holds the store: `&Limiter<Gcra>`, say, or `Arc<Keyed<String, InFlight>>`.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "a claim does nothing until it is acquired"]
-pub struct Request<P: Handle> {
+pub struct StoreClaim<P: Handle> {
     store: P,
     hash: u64,
     cost: u64,
@@ -22,7 +22,7 @@ pub struct Request<P: Handle> {
 
 const NO_SHARE: Refusal = Refusal::untimed(Reason::TooLarge).of_share();
 
-impl<P: Handle> Request<P> {
+impl<P: Handle> StoreClaim<P> {
     #[inline]
     pub(super) fn new(store: P, hash: u64, part: bool) -> Self {
         Self { store, hash, cost: 1, rule: None, part }
@@ -87,7 +87,7 @@ impl<P: Handle> Request<P> {
     }
 }
 
-impl<P: Handle<Rule = Breaker>> Request<P> {
+impl<P: Handle<Rule = Breaker>> StoreClaim<P> {
     /// Starts the pause now. A pause that is running starts over.
     ///
     /// # Errors
@@ -97,7 +97,7 @@ impl<P: Handle<Rule = Breaker>> Request<P> {
     }
 }
 
-impl<P: Handle<Rule = Budget>> Request<P> {
+impl<P: Handle<Rule = Budget>> StoreClaim<P> {
     /// The units charged in this cycle.
     pub fn spent(&self) -> u64 {
         self.whole().cell.load().map_or(0, |found| Budget::spent(found.word))
@@ -116,7 +116,7 @@ impl<P: Handle<Rule = Budget>> Request<P> {
     }
 }
 
-impl<P: Handle> Claim for Request<P> {
+impl<P: Handle> Claim for StoreClaim<P> {
     type Permit = PermitOf<P>;
     type Label = ();
     /// The part's and the whole's.

@@ -1,0 +1,171 @@
+//! Every interleaving of a few threads, on the crate's own code:
+//! `RUSTFLAGS="--cfg catraca_loom" cargo test --release --test loom`
+
+#![cfg(catraca_loom)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use catraca::*;
+use loom::cell::UnsafeCell;
+use loom::thread;
+
+const MINUTE: Duration = Duration::from_secs(60);
+type Time = Arc<ManualClock>;
+
+fn model(preemptions: usize, test: impl Fn(Time) + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    (builder.preemption_bound, builder.max_branches) = (Some(preemptions), 100_000);
+    builder.check(move || test(Arc::default()));
+}
+
+const fn window(count: u64) -> FixedWindow {
+    FixedWindow::new(Rate::per_minute(count))
+}
+
+/// Touches the word before any thread starts, as the modelled atomics need.
+fn limiter<R: Rule>(rule: R, clock: &Time) -> Arc<Limiter<R, Time>> {
+    let limiter = Arc::new(Limiter::with_clock(rule, clock.clone()));
+    limiter.remaining();
+    limiter
+}
+
+/// The smallest table, with keys 100 and up in all but `free` of its 16 slots.
+fn table<R: Rule>(rule: R, clock: &Time, free: u64) -> Arc<StaticKeyed<u64, R, 1, Time>> {
+    let table = Arc::new(StaticKeyed::with_clock(rule, clock.clone(), Seed::new(1)));
+    table.key(0).reset();
+    table.live_keys();
+    (100..116 - free).for_each(|key| std::mem::forget(table.key(key).try_acquire().ok().unwrap()));
+    table
+}
+
+fn race<A: 'static, B>(a: impl FnOnce() -> A + 'static, b: impl FnOnce() -> B) -> (A, B) {
+    let (a, b) = (thread::spawn(a), b());
+    (a.join().unwrap(), b)
+}
+
+fn passes(claim: impl Claim) -> u64 {
+    claim.try_acquire().map(std::mem::forget).is_ok().into()
+}
+
+#[test]
+fn of_three_racers_for_two_units_exactly_two_pass() {
+    fn check<R: Rule>(rule: R) {
+        model(3, move |clock| {
+            let a = limiter(rule, &clock);
+            let (b, c) = (a.clone(), a.clone());
+            let (a, (b, c)) = race(move || passes(&*a), || race(move || passes(&*b), || passes(&*c)));
+            assert_eq!(a + b + c, 2);
+        });
+    }
+    check(Gcra::new(Rate::per_minute(7), 2));
+    check(window(2));
+    check(InFlight::new(2));
+    check(Budget::new(2));
+}
+
+#[test]
+fn a_racer_with_an_older_reading_is_not_refused() {
+    model(4, |clock| {
+        let (first, bucket) =
+            (limiter(window(9), &clock), limiter(Gcra::new(Rate::per_minute(1), 2), &clock));
+        let claim = all((first.owned(), bucket.owned()));
+        let late = || (clock.advance(Duration::from_secs(1)), passes(&*bucket)).1;
+        assert_eq!(race(move || passes(claim), late), (1, 1));
+    });
+}
+
+#[test]
+fn a_refund_never_reaches_a_new_window() {
+    model(4, |clock| {
+        let window = limiter(window(1), &clock);
+        let permit = window.owned().try_acquire().unwrap();
+        let next = || (clock.advance(MINUTE), passes(&*window)).1;
+        assert_eq!(race(move || permit.refund(), next).1, 1);
+        assert_eq!(window.remaining(), 0);
+    });
+}
+
+#[test]
+fn all_gives_back_exactly_what_it_took_when_it_loses_a_race() {
+    model(4, |clock| {
+        let (bucket, busy) =
+            (limiter(Gcra::new(Rate::per_minute(1), 5), &clock), limiter(InFlight::new(5), &clock));
+        let last = limiter(window(1), &clock);
+        let claim = all((bucket.owned(), busy.owned(), last.owned()));
+        let twin = claim.clone();
+        let (a, b) = race(move || passes(claim), || passes(twin));
+        assert_eq!((a + b, bucket.remaining(), busy.remaining()), (1, 4, 4));
+    });
+}
+
+#[test]
+fn an_outcome_neither_lifts_a_trip_nor_joins_the_next_streak() {
+    for outcome in [Outcome::Success, Outcome::Failure] {
+        model(4, move |clock| {
+            let breaker = limiter(Breaker::new(3, MINUTE), &clock);
+            breaker.try_acquire().unwrap().failure();
+            let mut permit = breaker.owned().try_acquire().unwrap();
+            let pause = || {
+                breaker.trip();
+                assert_eq!(breaker.check().unwrap_err().wait(), Some(MINUTE));
+                clock.advance(MINUTE);
+                (0..2).for_each(|_| breaker.try_acquire().unwrap().failure());
+            };
+            race(move || permit.report(outcome), pause);
+            breaker.try_acquire().unwrap().failure();
+            assert_eq!(breaker.remaining(), 0);
+        });
+    }
+}
+
+#[test]
+fn whoever_takes_a_freed_slot_sees_the_work_done_under_it() {
+    model(4, |clock| {
+        let (busy, work) = (limiter(InFlight::new(1), &clock), Arc::new(UnsafeCell::new(0)));
+        let (slot, shared) = (busy.owned().try_acquire().unwrap(), work.clone());
+        // SAFETY: the slot keeps the two apart, and loom checks that it does.
+        let write = move || (shared.with_mut(|work| unsafe { *work = 1 }), drop(slot));
+        let (_, seen) = race(write, || busy.try_acquire().map(|_slot| work.with(|work| unsafe { *work })));
+        assert!(seen != Ok(0));
+        assert_eq!(busy.remaining(), 1);
+    });
+}
+
+#[test]
+fn two_first_inserts_of_one_key_land_on_one_word() {
+    for count in [1, 2] {
+        model(3, move |clock| {
+            let table = table(window(count), &clock, 0);
+            clock.advance(MINUTE);
+            let claim = table.owned().key(1);
+            let (a, b) = race(move || passes(claim), || passes(table.key(1)));
+            assert_eq!((a + b, table.live_keys(), table.key(1).remaining()), (count, 1, 0));
+        });
+    }
+}
+
+#[test]
+fn reusing_a_slot_never_charges_the_wrong_key() {
+    model(3, |clock| {
+        let table = table(InFlight::new(2), &clock, 1);
+        let (slot, again) = (table.owned().key(1).try_acquire().unwrap(), table.owned().key(1));
+        let (old, new) = race(move || passes(again), || (drop(slot), passes(table.key(2))).1);
+        assert_eq!((old + new, table.live_keys()), (1, 16));
+        assert_eq!([1, 2].map(|key| table.key(key).remaining()), [old, new]);
+    });
+}
+
+#[test]
+fn a_charge_that_races_a_removal_counts_whole_or_not_at_all() {
+    model(3, |clock| {
+        let table = table(Budget::new(9), &clock, 2);
+        let (permit, claim) =
+            (table.owned().key(1).cost(4).try_acquire().unwrap(), table.owned().key(1).cost(2));
+        let remove = || (table.remove(1), passes(table.key(2)));
+        assert_eq!(race(move || passes(claim), remove), (1, (true, 1)));
+        let spent = table.key(1).spent();
+        permit.refund();
+        assert!(matches!(spent, 0 | 2) && table.key(1).spent() == spent && table.key(2).spent() == 1);
+    });
+}

@@ -1,0 +1,336 @@
+//! Each rule as the manual words it, in wide integers and unpacked fields.
+
+use std::time::Duration;
+
+use catraca::*;
+
+use super::input::{CENTURY, DAY, Input, MS};
+
+/// A refusal's reason and its wait in nanoseconds.
+pub type No = (Reason, Option<u64>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    Dropped,
+    Refunded,
+    Succeeded,
+    Failed,
+}
+
+pub trait Model: Default {
+    type Rule: Rule;
+    type Ticket;
+
+    fn rule(input: &mut Input) -> Self::Rule;
+    fn remaining(&self, rule: Self::Rule, now: u64) -> u64;
+    /// Why a cost above `remaining` is refused. Under the claim's `own` rule, this may cut the wait.
+    fn refuse(&mut self, rule: Self::Rule, own: bool, now: u64, cost: u64) -> No;
+    fn take(&mut self, rule: Self::Rule, now: u64, cost: u64) -> Self::Ticket;
+    /// Returns how the real permit is to end: as asked, unless the manual leaves the result open.
+    fn settle(&mut self, ticket: Self::Ticket, end: End, now: u64) -> End;
+    fn reset(&mut self);
+    fn is_live(&self, now: u64) -> bool;
+
+    /// A table may have given the slot away while it was idle.
+    fn may_be_evicted(&mut self) {}
+
+    /// `trip` or `set_spent`.
+    fn force(&mut self, _rule: Self::Rule, _now: u64, _figure: u64) {}
+
+    fn ask(&mut self, rule: Self::Rule, own: bool, now: u64, cost: u64) -> Result<(), No> {
+        if cost <= self.remaining(rule, now) { Ok(()) } else { Err(self.refuse(rule, own, now, cost)) }
+    }
+}
+
+/// For rules whose interval is whole nanoseconds. `grid` checks the others.
+#[derive(Default)]
+pub struct Bucket {
+    full_at: u64,
+    resets: u64,
+}
+
+fn interval(rule: Gcra) -> u64 {
+    rule.rate().period().as_nanos() as u64 / rule.rate().count()
+}
+
+impl Model for Bucket {
+    type Rule = Gcra;
+    /// When, how many nanoseconds' worth, and after how many resets.
+    type Ticket = (u64, u64, u64);
+
+    fn rule(input: &mut Input) -> Gcra {
+        let interval = if input.one_in(2) { input.figure(366 * DAY) } else { input.figure(1_000) * MS };
+        let count = input.between(1, 4);
+        Gcra::new(Rate::new(count, Duration::from_nanos(count * interval)), input.figure(CENTURY / interval))
+    }
+
+    fn remaining(&self, rule: Gcra, now: u64) -> u64 {
+        rule.burst().saturating_sub(self.full_at.saturating_sub(now).div_ceil(interval(rule)))
+    }
+
+    fn refuse(&mut self, rule: Gcra, own: bool, now: u64, cost: u64) -> No {
+        if cost > rule.burst() {
+            return (Reason::TooLarge, None);
+        }
+        let longest = rule.burst() * interval(rule);
+        if own && self.full_at - now > longest + MS {
+            self.full_at = now + longest;
+        }
+        (Reason::Rate, Some(self.full_at - now - (rule.burst() - cost) * interval(rule)))
+    }
+
+    fn take(&mut self, rule: Gcra, now: u64, cost: u64) -> Self::Ticket {
+        self.full_at = self.full_at.max(now) + cost * interval(rule);
+        (now, cost * interval(rule), self.resets)
+    }
+
+    fn settle(&mut self, (at, worth, resets): Self::Ticket, end: End, now: u64) -> End {
+        if resets != self.resets {
+            return End::Dropped;
+        }
+        let still_owed = self.full_at + MS >= at + worth;
+        if end == End::Refunded && still_owed {
+            self.full_at = self.full_at.saturating_sub(worth.saturating_sub(now.saturating_sub(at)));
+        }
+        end
+    }
+
+    fn reset(&mut self) {
+        *self = Self { full_at: 0, resets: self.resets + 1 };
+    }
+
+    fn is_live(&self, now: u64) -> bool {
+        self.full_at > now
+    }
+}
+
+#[derive(Default)]
+pub struct Window {
+    end: u64,
+    used: u64,
+    serial: u64,
+    cuts: u64,
+    resets: u64,
+    evictable: bool,
+}
+
+fn window_end(rule: FixedWindow, now: u64) -> u64 {
+    let period = rule.rate().period().as_nanos() as u64;
+    if rule == rule.aligned() { (now / period + 1) * period } else { now / MS * MS + period }
+}
+
+impl Model for Window {
+    type Rule = FixedWindow;
+    /// The cost, the window's serial number, and the cuts and resets before it.
+    type Ticket = [u64; 4];
+
+    fn rule(input: &mut Input) -> FixedWindow {
+        let period = Duration::from_millis(input.figure(31 * DAY / MS));
+        let rule = FixedWindow::new(Rate::new(input.figure(1_048_575), period));
+        if input.one_in(3) { rule.aligned() } else { rule }
+    }
+
+    fn remaining(&self, rule: FixedWindow, now: u64) -> u64 {
+        rule.rate().count().saturating_sub(if self.is_live(now) { self.used } else { 0 })
+    }
+
+    fn refuse(&mut self, rule: FixedWindow, own: bool, now: u64, cost: u64) -> No {
+        if cost > rule.rate().count() {
+            return (Reason::TooLarge, None);
+        }
+        if own && self.end > window_end(rule, now + MS) {
+            (self.end, self.cuts) = (window_end(rule, now), self.cuts + 1);
+        }
+        (Reason::Window, Some(self.end - now))
+    }
+
+    fn take(&mut self, rule: FixedWindow, now: u64, cost: u64) -> Self::Ticket {
+        if !self.is_live(now) {
+            (self.end, self.used, self.serial) = (window_end(rule, now.max(self.end)), 0, self.serial + 1);
+        }
+        self.used += cost;
+        [cost, self.serial, self.cuts, self.resets]
+    }
+
+    fn settle(&mut self, [cost, serial, cuts, resets]: Self::Ticket, end: End, now: u64) -> End {
+        if resets != self.resets || self.cuts - cuts > u64::from(!self.evictable) {
+            return End::Dropped;
+        }
+        if end == End::Refunded && (serial, cuts) == (self.serial, self.cuts) && self.is_live(now) {
+            self.used -= cost;
+            if self.used == 0 {
+                self.end = now / MS * MS;
+            }
+        }
+        end
+    }
+
+    fn reset(&mut self) {
+        *self = Self { resets: self.resets + 1, end: 0, used: 0, ..*self };
+    }
+
+    fn is_live(&self, now: u64) -> bool {
+        self.used > 0 && now < self.end
+    }
+
+    fn may_be_evicted(&mut self) {
+        self.evictable = true;
+    }
+}
+
+#[derive(Default)]
+pub struct Slots(u64);
+
+impl Model for Slots {
+    type Rule = InFlight;
+    type Ticket = u64;
+
+    fn rule(input: &mut Input) -> InFlight {
+        InFlight::new(input.figure(10u64.pow(15)))
+    }
+
+    fn remaining(&self, rule: InFlight, _: u64) -> u64 {
+        rule.slots().saturating_sub(self.0)
+    }
+
+    fn refuse(&mut self, rule: InFlight, _: bool, _: u64, cost: u64) -> No {
+        (if cost > rule.slots() { Reason::TooLarge } else { Reason::InFlight }, None)
+    }
+
+    fn take(&mut self, _: InFlight, _: u64, cost: u64) -> u64 {
+        self.0 += cost;
+        cost
+    }
+
+    fn settle(&mut self, cost: u64, end: End, _: u64) -> End {
+        self.0 -= cost;
+        end
+    }
+
+    fn reset(&mut self) {}
+
+    fn is_live(&self, _: u64) -> bool {
+        self.0 > 0
+    }
+}
+
+#[derive(Default)]
+pub struct Streak {
+    failures: u64,
+    kept_until: u64,
+    paused_until: Option<u64>,
+    pauses: u64,
+}
+
+fn pause_end(rule: Breaker, now: u64) -> u64 {
+    now / MS * MS + rule.pause().as_nanos() as u64
+}
+
+impl Model for Streak {
+    type Rule = Breaker;
+    /// The rule, and the pauses before it.
+    type Ticket = (Breaker, u64);
+
+    fn rule(input: &mut Input) -> Breaker {
+        Breaker::new(input.figure(16_383), Duration::from_millis(input.figure(366 * DAY / MS)))
+    }
+
+    fn remaining(&self, _: Breaker, now: u64) -> u64 {
+        if self.paused_until > Some(now) { 0 } else { u64::MAX }
+    }
+
+    fn refuse(&mut self, rule: Breaker, own: bool, now: u64, _: u64) -> No {
+        if own && self.paused_until > Some(pause_end(rule, now) + MS) {
+            self.paused_until = Some(pause_end(rule, now));
+        }
+        (Reason::Paused, self.paused_until.map(|end| end - now))
+    }
+
+    fn take(&mut self, rule: Breaker, _: u64, _: u64) -> Self::Ticket {
+        self.paused_until = None;
+        (rule, self.pauses)
+    }
+
+    fn settle(&mut self, (rule, pauses): Self::Ticket, end: End, now: u64) -> End {
+        match end {
+            _ if self.pauses - pauses >= 127 => return End::Dropped,
+            _ if self.pauses != pauses => {}
+            End::Succeeded => self.failures = 0,
+            End::Failed if self.failures + 1 >= rule.failures() => self.force(rule, now, 0),
+            End::Failed => (self.failures, self.kept_until) = (self.failures + 1, pause_end(rule, now) + MS),
+            End::Dropped | End::Refunded => {}
+        }
+        end
+    }
+
+    fn reset(&mut self) {
+        (self.failures, self.paused_until) = (0, None);
+    }
+
+    fn is_live(&self, now: u64) -> bool {
+        self.paused_until > Some(now) || (self.failures > 0 && now < self.kept_until)
+    }
+
+    fn force(&mut self, rule: Breaker, now: u64, _: u64) {
+        self.pauses += u64::from(self.paused_until.is_none());
+        (self.failures, self.paused_until) = (0, self.paused_until.max(Some(pause_end(rule, now))));
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    spent: u64,
+    cycle: u64,
+    evictable: bool,
+    zeroed: u64,
+}
+
+impl Model for Ledger {
+    type Rule = Budget;
+    /// The cost, the cycle, and how often the count had been set by hand.
+    type Ticket = [u64; 3];
+
+    fn rule(input: &mut Input) -> Budget {
+        Budget::new(input.figure(10u64.pow(13) + 1) - 1)
+    }
+
+    fn remaining(&self, rule: Budget, _: u64) -> u64 {
+        rule.limit().saturating_sub(self.spent)
+    }
+
+    fn refuse(&mut self, _: Budget, _: bool, _: u64, _: u64) -> No {
+        (Reason::Budget, None)
+    }
+
+    fn take(&mut self, _: Budget, _: u64, cost: u64) -> Self::Ticket {
+        self.spent += cost;
+        [cost, self.cycle, self.zeroed]
+    }
+
+    fn settle(&mut self, [cost, cycle, zeroed]: Self::Ticket, end: End, _: u64) -> End {
+        // Setting the count by hand can leave it at zero with permits out, and the slot free.
+        if self.evictable && zeroed != self.zeroed {
+            return End::Dropped;
+        }
+        if end == End::Refunded && cycle == self.cycle {
+            self.spent = self.spent.saturating_sub(cost);
+        }
+        end
+    }
+
+    fn reset(&mut self) {
+        (self.spent, self.cycle) = (0, self.cycle + 1);
+    }
+
+    fn is_live(&self, _: u64) -> bool {
+        self.spent > 0
+    }
+
+    fn may_be_evicted(&mut self) {
+        self.evictable = true;
+    }
+
+    fn force(&mut self, _: Budget, _: u64, spent: u64) {
+        (self.spent, self.zeroed) = (spent.min(10u64.pow(13)), self.zeroed + 1);
+    }
+}

@@ -1,0 +1,153 @@
+//! The table.
+
+use std::hash::{BuildHasherDefault, Hasher};
+
+use catraca::*;
+
+use crate::{HOUR, MINUTE, passes, refusal};
+
+const ONCE: FixedWindow = FixedWindow::new(Rate::per_minute(1));
+
+/// Each turn fills the table with new keys of one pattern, in the slots that the last turn's left idle.
+fn holds(keys: u64, turns: u64) {
+    let clock = ManualClock::new();
+    let table = Keyed::<u64, _, _>::with_hasher(ONCE, keys as usize, &clock, Seed::new(keys.into()));
+    let patterns: [fn(u64) -> u64; 4] =
+        [|n| n, |n| n << 32, |n| n * 4_096, |n| fastrand::Rng::with_seed(n).u64(..)];
+    for (turn, pattern) in (0..turns).zip(patterns.into_iter().cycle()) {
+        let admitted = (turn * keys..).take(keys as usize).map(|n| passes(table.key(pattern(n)), 2));
+        assert!(admitted.into_iter().all(|admitted| admitted == 1), "{keys} keys, turn {turn}");
+        assert_eq!(table.live_keys() as u64, keys);
+        clock.advance(MINUTE);
+    }
+}
+
+#[test]
+fn a_table_holds_the_keys_that_it_was_made_for_however_often_it_is_reused() {
+    (1..=40).chain([100, 1_000]).for_each(|keys| holds(keys, 8));
+}
+
+#[test]
+fn slow_a_larger_table_holds_its_keys_too() {
+    holds(1_000, 400);
+    holds(100_003, 8);
+}
+
+#[test]
+#[ignore = "takes a release build: cargo test --release -- --ignored"]
+fn a_table_holds_ten_million_keys() {
+    holds(10_000_000, 4);
+}
+
+#[test]
+fn a_table_stays_whole_when_keys_come_and_go_one_at_a_time() {
+    let (table, mut random) = (Keyed::<u64, _>::new(InFlight::new(1), 500), fastrand::Rng::with_seed(3));
+    let mut held: Vec<_> = (0..500).map(|key| table.key(key).try_acquire().unwrap()).collect();
+    for key in 500..20_000 {
+        drop(held.swap_remove(random.usize(..500)));
+        held.push(table.key(key).try_acquire().unwrap());
+    }
+    assert_eq!(table.live_keys(), 500);
+}
+
+#[test]
+fn a_static_table_holds_its_keys_and_has_as_many_slots_as_its_size_says() {
+    fn slots<const N: usize>() -> usize {
+        let table = StaticKeyed::<usize, _, N, _>::with_clock(ONCE, ManualClock::new(), Seed::new(N as u128));
+        assert!((0..N).all(|key| passes(table.key(key), 2) == 1));
+        (N..20 * N + 99).for_each(|key| drop(table.key(key).try_acquire()));
+        table.live_keys()
+    }
+    assert_eq!(
+        [slots::<1>(), slots::<7>(), slots::<8>(), slots::<23>(), slots::<500>()],
+        [16, 16, 32, 48, 1_008]
+    );
+}
+
+#[test]
+fn a_full_table_refuses_new_keys_and_takes_them_again_with_no_sweep() {
+    let clock = ManualClock::new();
+    let table = Keyed::<u64, _, _>::with_clock(FixedWindow::new(Rate::per_minute(2)), 1_000, &clock);
+    (0..20_000).for_each(|key| drop(table.key(key).try_acquire()));
+    let stranger = table.key(u64::MAX);
+    assert_eq!((refusal(stranger), stranger.remaining()), ((Reason::TableFull, None), 0));
+    assert_eq!(stranger.check().unwrap_err().retry_after_secs(), Some(1));
+    assert_eq!(refusal(stranger.cost(3)).0, Reason::TooLarge);
+    assert_eq!(passes(table.key(0), 2), 1);
+    clock.advance(MINUTE);
+    assert!((20_000..21_000).all(|key| passes(table.key(key), 3) == 2));
+}
+
+#[test]
+fn a_key_under_its_own_longer_rule_is_not_forgotten() {
+    let clock = ManualClock::new();
+    let table = Keyed::<u64, _, _>::with_clock(ONCE, 10, &clock);
+    let hourly = table.key(0).rule(FixedWindow::new(Rate::per_hour(1)));
+    assert_eq!(passes(hourly, 2), 1);
+    clock.advance(2 * MINUTE);
+    (1..2_000).for_each(|key| drop(table.key(key).try_acquire()));
+    assert_eq!(refusal(hourly).1, Some(HOUR - 2 * MINUTE));
+}
+
+#[test]
+fn a_permit_held_through_a_flood_touches_no_other_key() {
+    let clock = ManualClock::new();
+    let windows = Keyed::<u64, _, _>::with_clock(ONCE, 10, &clock);
+    let slots = Keyed::<u64, _, _>::with_clock(InFlight::new(1), 10, &clock);
+    let permits = all((windows.key(0), slots.key(0))).try_acquire().unwrap();
+    clock.advance(MINUTE);
+    (1..2_000).for_each(|key| drop(windows.key(key).try_acquire()));
+    let _held: Vec<_> = (1..2_000).map(|key| slots.key(key).try_acquire()).collect();
+    let live = (windows.live_keys(), slots.live_keys());
+    assert!(!slots.remove(0));
+    permits.refund();
+    assert_eq!((windows.live_keys(), slots.live_keys() + 1), live);
+    assert_eq!(slots.key(0).remaining(), 1);
+}
+
+#[test]
+fn a_budgets_refund_does_not_reach_a_later_cycle_through_a_reused_slot() {
+    let table = StaticKeyed::<u64, _, 1>::new(Budget::new(1), Seed::new(1));
+    let permit = table.key(0).try_acquire().unwrap();
+    table.key(0).reset();
+    (1..=16).for_each(|key| table.key(key).set_spent(1).unwrap());
+    assert_eq!(table.key(0).set_spent(1).unwrap_err().reason(), Reason::TableFull);
+    assert_eq!((table.key(0).set_spent(0), table.key(0).spent()), (Ok(()), 0));
+    table.key(1).set_spent(0).unwrap();
+    assert_eq!(passes(table.key(0), 2), 1);
+    permit.refund();
+    assert_eq!(table.key(0).spent(), 1);
+}
+
+#[test]
+fn the_parts_of_a_key_do_not_run_together() {
+    let table: Keyed<(String, String), _> = Keyed::new(ONCE, 10);
+    let pairs = [("ab", "c"), ("a", "bc"), ("abc", ""), ("", "abc")];
+    assert_eq!(pairs.map(|pair| passes(table.key(pair), 2)), [1; 4]);
+    assert_eq!(table.key(&("ab".to_owned(), "c".to_owned())).remaining(), 0);
+}
+
+#[test]
+fn a_hasher_of_your_own_need_not_mix() {
+    #[derive(Default)]
+    struct Identity(u64);
+    impl Hasher for Identity {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0 = u64::from_ne_bytes(bytes.try_into().unwrap());
+        }
+        fn finish(&self) -> u64 {
+            self.0
+        }
+    }
+    for shift in [0, 20, 32, 50] {
+        let table = Keyed::with_hasher(ONCE, 2_000, DefaultClock, BuildHasherDefault::<Identity>::default());
+        assert!((0..2_000u64).all(|key| passes(Keyed::<u64, _, _, _>::key(&table, key << shift), 2) == 1));
+    }
+}
+
+#[test]
+fn each_half_of_a_secret_changes_the_hash_and_random_seeds_differ() {
+    let seeds = [Seed::new(0), Seed::new(1), Seed::new(1 << 64), Seed::random(), Seed::random()];
+    let hashes: std::collections::HashSet<u64> = seeds.iter().map(|seed| seed.hash_key("key")).collect();
+    assert_eq!(hashes.len(), seeds.len());
+}

@@ -1,0 +1,51 @@
+//! The promises of `docs/promises.md`, in one program so that it is linked once.
+
+#[path = "../model/mod.rs"]
+mod model;
+#[path = "../../examples/policies/mod.rs"]
+mod policies;
+
+mod allocation;
+mod arithmetic;
+#[cfg(feature = "tokio")]
+mod awaiting;
+mod batch;
+mod breaker;
+#[cfg(feature = "serde")]
+mod config;
+mod figures;
+mod keys;
+mod models;
+mod races;
+mod several;
+mod synergy;
+mod text;
+mod tour;
+mod waiting;
+mod zynzap;
+
+use std::time::Duration;
+
+use catraca::{Claim, Reason};
+use proptest::test_runner::{Config, RngSeed};
+
+const NANO: Duration = Duration::from_nanos(1);
+const MILLI: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3_600);
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(2_718), failure_persistence: None, ..Config::default() }
+}
+
+/// How many of so many tries pass.
+fn passes(claim: impl Claim, tries: u64) -> u64 {
+    (0..tries).filter(|_| claim.try_acquire().is_ok()).count() as u64
+}
+
+#[track_caller]
+fn refusal(claim: impl Claim) -> (Reason, Option<Duration>) {
+    let refusal = claim.try_acquire().err().expect("it is refused");
+    (refusal.reason(), refusal.wait())
+}

@@ -1,0 +1,184 @@
+//! Several limits, refunds and changes of rule.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use catraca::*;
+
+use crate::{HOUR, MILLI, MINUTE, SECOND, passes, refusal};
+
+const fn per_minute(count: u64) -> FixedWindow {
+    FixedWindow::new(Rate::per_minute(count))
+}
+
+#[test]
+fn a_key_over_its_own_limit_does_not_use_up_the_account() {
+    for key_first in [true, false] {
+        let [account, a] = [120, 10].map(|count| Limiter::with_clock(per_minute(count), ManualClock::new()));
+        let both = if key_first { all((&a, &account)) } else { all((&account, &a)) };
+        assert_eq!((passes(both, 200), passes(&account, 200)), (10, 110));
+    }
+}
+
+#[test]
+fn a_drained_bucket_leaks_no_slot() {
+    let (busy, bucket) = (Limiter::new(InFlight::new(5)), Limiter::new(Gcra::new(Rate::per_day(1), 1)));
+    assert_eq!(passes(all((&busy, &bucket)), 1_001), 1);
+    assert_eq!(busy.remaining(), 5);
+}
+
+#[test]
+fn a_refund_does_not_reach_the_next_window() {
+    let clock = ManualClock::new();
+    let window = Limiter::with_clock(per_minute(2), &clock);
+    let permit = window.try_acquire().unwrap();
+    clock.advance(MINUTE);
+    assert_eq!(passes(&window, 3), 2);
+    permit.refund();
+    assert_eq!(window.remaining(), 0);
+}
+
+#[test]
+fn a_refund_does_not_reach_a_window_that_ends_where_its_own_was_cut_from() {
+    let (clock, half) = (ManualClock::new(), FixedWindow::new(Rate::new(1, 30 * SECOND)));
+    let window = Limiter::with_clock(per_minute(1), &clock);
+    let permit = window.try_acquire().unwrap();
+    assert_eq!(refusal(window.rule(half)).1, Some(30 * SECOND));
+    clock.advance(30 * SECOND);
+    assert_eq!(passes(window.rule(half), 2), 1);
+    permit.refund();
+    assert_eq!(window.remaining(), 0);
+}
+
+#[test]
+fn a_refund_does_not_reach_a_bucket_that_refilled_and_was_drained_again() {
+    let clock = ManualClock::new();
+    let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 5), &clock);
+    let permit = bucket.cost(5).try_acquire().unwrap();
+    clock.advance(5 * SECOND);
+    assert_eq!(passes(&bucket, 9), 5);
+    permit.refund();
+    assert_eq!(refusal(&bucket).1, Some(SECOND));
+}
+
+#[test]
+fn a_new_count_applies_to_the_window_that_is_open() {
+    for (count, more) in [(150, 50), (50, 0)] {
+        let clock = ManualClock::new();
+        let window = Limiter::with_clock(per_minute(100), &clock);
+        assert_eq!(passes(&window, 100), 100);
+        clock.advance(10 * SECOND);
+        assert_eq!(passes(window.rule(per_minute(count)), 200), more);
+        assert_eq!(refusal(window.rule(per_minute(count))).1, Some(50 * SECOND));
+    }
+}
+
+#[test]
+fn a_faster_rule_cuts_the_wait_that_a_slow_one_left() {
+    let clock = ManualClock::new();
+    let bucket = Limiter::with_clock(Gcra::new(Rate::per_hour(1), 1), &clock);
+    let (faster, permit) =
+        (bucket.rule(Gcra::new(Rate::per_second(100), 100)), bucket.try_acquire().unwrap());
+    assert_eq!(faster.check().unwrap_err().wait(), Some(10 * MILLI));
+    permit.refund();
+    clock.advance(10 * MILLI);
+    assert_eq!(passes(faster, 5), 1);
+}
+
+#[test]
+fn a_share_of_a_small_rate_is_exact_and_of_too_few_slots_is_an_error() {
+    let rule = Gcra::new(Rate::per_second(5), 5).share(Share::percent(10));
+    assert_eq!(rule, Gcra::new(Rate::new(1, 2 * SECOND), 1));
+    assert_eq!(Gcra::new(Rate::per_second(9), 9).share(Share::new(2, 3)), Gcra::new(Rate::per_second(6), 6));
+    assert!(InFlight::new(5).try_share(Share::percent(10)).is_err());
+}
+
+#[test]
+fn resetting_a_part_leaves_the_whole_and_resetting_the_whole_clears_both() {
+    let split = Keyed::<u8, _>::new(per_minute(10), 4).partition(Share::percent(20));
+    let left = || (split.part().key(1).remaining(), split.whole().key(1).remaining(), split.live_keys());
+    assert_eq!((passes(split.part().key(1), 3), left()), (2, (0, 8, 1)));
+    split.part().key(1).reset();
+    assert_eq!((left(), passes(split.part().key(1), 3)), ((2, 8, 1), 2));
+    assert_eq!([split.remove(1), split.remove(1)], [true, false]);
+    assert_eq!(left(), (2, 10, 0));
+}
+
+#[test]
+fn a_member_named_twice_is_all_or_nothing_too() {
+    let bucket = Limiter::with_clock(Gcra::new(Rate::per_hour(1), 3), ManualClock::new());
+    let (busy, plan) = (Limiter::new(InFlight::new(3)), Limiter::new(Budget::new(3)));
+    let listed = all_of::<1, _>([bucket.cost(2)]).unwrap();
+    assert_eq!(
+        all((Some(&busy), all((&plan,)), listed, bucket.cost(2))).try_acquire().unwrap_err().index(),
+        3
+    );
+    assert_eq!(all_of::<4, _>([&bucket; 4]).unwrap().try_acquire().unwrap_err().index(), 3);
+    assert_eq!([busy.remaining(), plan.remaining(), bucket.remaining()], [3; 3]);
+}
+
+/// Runs a racer in the middle of a decision: each time that it is read.
+struct Racer<F>(F);
+
+impl<F: Fn()> Clock for Racer<F> {
+    fn now_nanos(&self) -> u64 {
+        self.0();
+        0
+    }
+}
+
+#[test]
+fn a_lost_race_gives_back_the_whole_charge_however_long_it_took() {
+    struct Ticking(ManualClock);
+    impl Clock for Ticking {
+        fn now_nanos(&self) -> u64 {
+            self.0.advance(MILLI);
+            self.0.now_nanos()
+        }
+    }
+    let clock = Ticking(ManualClock::new());
+    let (bucket, last) =
+        (Limiter::with_clock(Gcra::new(Rate::per_hour(1), 2), &clock), Limiter::new(Budget::new(1)));
+    let racer = Limiter::with_clock(per_minute(9), Racer(|| last.set_spent(1)));
+    bucket.try_acquire().unwrap();
+    assert_eq!(all((&bucket, &last, &racer)).try_acquire().unwrap_err().index(), 1);
+    let wait = refusal(bucket.cost(2)).1.unwrap();
+    assert_eq!(wait + clock.0.now_nanos() as u32 * crate::NANO, MILLI + HOUR);
+}
+
+#[test]
+fn a_part_is_given_back_when_its_whole_is_lost_to_a_racer() {
+    let (split, raced) = (Limiter::new(per_minute(4)).partition(Share::percent(50)), AtomicBool::new(false));
+    let race = || drop((!raced.swap(true, Relaxed)).then(|| split.whole().cost(4).try_acquire()));
+    let refusal =
+        all((split.part(), &Limiter::with_clock(per_minute(9), Racer(race)))).try_acquire().unwrap_err();
+    assert_eq!((refusal.index(), refusal.is_share()), (0, false));
+    assert_eq!(split.part().rule(per_minute(12)).remaining(), 6);
+}
+
+#[test]
+fn a_list_reports_as_a_tuple_does_and_settles_each_permit() {
+    let table = Keyed::<u8, _, _>::with_clock(per_minute(2), 9, ManualClock::new());
+    let list = |keys: &[u8]| all_of::<4, _>(keys.iter().map(|key| table.key(key).label(*key))).unwrap();
+    assert_eq!((passes(table.key(7), 3), list(&[]).remaining(), list(&[5, 6]).remaining()), (2, u64::MAX, 2));
+    let refusal = list(&[5, 7, 6]).try_acquire().unwrap_err();
+    assert_eq!((refusal.index(), refusal.label(), refusal.wait()), (1, 7, Some(MINUTE)));
+    let permits = list(&[5, 6]).try_acquire().unwrap();
+    assert_eq!((permits.len(), list(&[5, 6]).remaining()), (2, 1));
+    permits.refund();
+    assert_eq!(list(&[5, 6]).remaining(), 2);
+}
+
+#[test]
+fn twelve_members_pass_together() {
+    let p = &Limiter::new(Budget::new(20));
+    assert_eq!((passes(all((p, p, p, p, p, p, p, p, p, p, p, p)), 2), p.spent()), (1, 12));
+}
+
+#[test]
+fn a_refusal_says_what_to_do() {
+    let busy = Limiter::new(InFlight::new(2)).partition(Share::percent(50));
+    let _slot = busy.part().try_acquire().unwrap();
+    let refusal = busy.part().check().unwrap_err();
+    assert_eq!(refusal.to_string(), "too much work in flight (in this share): retry when some has ended");
+    assert_eq!((refusal.retry_after_secs(), refusal.reason().as_str()), (Some(1), "in_flight"));
+}

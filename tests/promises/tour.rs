@@ -1,0 +1,106 @@
+//! The fixed public names, as users write them.
+
+use catraca::*;
+use core::time::Duration;
+
+const SENDS: Gcra = Gcra::new(Rate::per_second(64), 64);
+const ROUTE: FixedWindow = FixedWindow::new(Rate::per_minute(120));
+const EDGE: FixedWindow = FixedWindow::new(Rate::new(2_000, Duration::from_secs(10)));
+const BUSY: InFlight = InFlight::new(200);
+const PAUSE: Breaker = Breaker::new(20, Duration::from_secs(3_600));
+const PLAN: Budget = Budget::new(10_000);
+
+static NUMBER: Limiter<Gcra> = Limiter::new(SENDS);
+
+#[test]
+#[deny(unused_must_use)]
+fn the_public_api_compiles_and_runs() -> Result<(), Refusal> {
+    NUMBER.try_acquire()?;
+    NUMBER.check()?;
+    let _left: u64 = NUMBER.remaining();
+    let permit = NUMBER.cost(3).try_acquire()?;
+    permit.refund();
+    NUMBER.rule(Gcra::new(Rate::per_second(80), 80)).try_acquire()?;
+    NUMBER.reset();
+
+    let busy = Limiter::new(BUSY);
+    let slot = busy.try_acquire()?;
+    drop(slot);
+
+    let pause = Limiter::new(PAUSE);
+    pause.try_acquire()?.failure();
+    pause.trip();
+    assert_eq!(pause.remaining(), 0);
+
+    let plan = Limiter::new(PLAN);
+    plan.rule(Budget::new(10_000 + 500)).try_acquire()?;
+    plan.set_spent(plan.spent());
+    assert_eq!(plan.spent(), 1);
+
+    let account = Limiter::new(SENDS).partition(Share::percent(10));
+    account.part().try_acquire()?;
+    account.whole().try_acquire()?;
+    const _REPLIES: Gcra = SENDS.share(Share::percent(10));
+
+    let accounts: Keyed<u64, FixedWindow> = Keyed::new(ROUTE, 100_000);
+    let keys: Keyed<String, FixedWindow> = Keyed::new(EDGE, 100_000);
+    accounts.key(&7).try_acquire()?;
+    let numbers = Keyed::<u64, Gcra>::new(SENDS, 1_000).partition(Share::percent(10));
+    numbers.part().key(&7).try_acquire()?;
+
+    let own = Some(keys.key("k_1").rule(FixedWindow::new(Rate::per_minute(30))));
+    match all((own, accounts.key(&7), &NUMBER, &busy)).try_acquire() {
+        Ok((_, _, _, _slot)) => assert_eq!(busy.remaining(), 199),
+        Err(refusal) => {
+            let _which: usize = refusal.index();
+            let _part: bool = refusal.is_share();
+            let _why: Reason = refusal.reason();
+            let _wait: Option<Duration> = refusal.wait();
+            let _header: Option<u64> = refusal.retry_after_secs();
+            return Err(refusal);
+        }
+    }
+
+    let clock = ManualClock::new();
+    let tested = Limiter::with_clock(SENDS, &clock);
+    let _table: Keyed<u64, Gcra, _> = Keyed::with_clock(SENDS, 1_000, &clock);
+    clock.advance(Duration::from_millis(5));
+    clock.set(Duration::ZERO);
+    tested.try_acquire()?;
+
+    let mut local = NUMBER.batch(64);
+    local.try_acquire()?;
+    Ok(())
+}
+
+#[test]
+fn a_limiter_holds_8_bytes_of_state_and_a_refusal_is_16() {
+    assert_eq!(size_of::<Limiter<Gcra>>(), size_of::<Gcra>() + 8);
+    assert_eq!(size_of::<Refusal>(), 16);
+}
+
+#[test]
+fn owned_permits_outlive_their_scope_and_cross_threads() {
+    use std::sync::Arc;
+    let half = Share::percent(50);
+    let one = Arc::new(Limiter::with_clock(BUSY, Arc::new(ManualClock::new())));
+    let keyed = Arc::new(Keyed::<u8, _>::new(BUSY, 1));
+    let split = Arc::new(Limiter::new(BUSY).partition(half));
+    let both = Arc::new(Keyed::<u8, _>::new(BUSY, 1).partition(half));
+    let sides =
+        (split.owned_part(), split.owned_whole(), both.owned_part().key(1), both.owned_whole().key(1));
+    let permits = all((one.owned(), keyed.owned().key(1), all(sides))).try_acquire().unwrap();
+    let left = || {
+        let parts = [split.part().remaining(), both.part().key(1).remaining()];
+        (
+            one.remaining(),
+            keyed.key(1).remaining(),
+            split.whole().remaining(),
+            both.whole().key(1).remaining(),
+            parts,
+        )
+    };
+    assert_eq!(left(), (199, 199, 198, 198, [99, 99]));
+    std::thread::spawn(move || drop(permits)).join().unwrap();
+    assert_eq!(left(), (200, 200, 200, 200, [100, 100]));
+}
