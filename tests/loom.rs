@@ -67,9 +67,8 @@ fn of_three_racers_for_two_units_exactly_two_pass() {
 #[test]
 fn a_racer_with_an_older_reading_is_not_refused() {
     model(4, |clock| {
-        let (first, bucket) =
-            (limiter(window(9), &clock), limiter(Gcra::new(Rate::per_minute(1), 2), &clock));
-        let claim = all((first.owned(), bucket.owned()));
+        let bucket = limiter(Gcra::new(Rate::per_minute(1), 2), &clock);
+        let claim = bucket.owned();
         let late = || (clock.advance(Duration::from_secs(1)), passes(&*bucket)).1;
         assert_eq!(race(move || passes(claim), late), (1, 1));
     });

@@ -156,6 +156,29 @@ fn a_part_is_given_back_when_its_whole_is_lost_to_a_racer() {
 }
 
 #[test]
+fn a_shared_reading_that_has_gone_stale_refuses_nobody() {
+    let [first, last] = [0; 2].map(|_| Limiter::new(Gcra::new(Rate::per_hour(1), 2)));
+    let race = || {
+        std::thread::sleep(2 * MILLI);
+        last.try_acquire().unwrap();
+    };
+    assert_eq!(passes(all((&first, &Limiter::with_clock(per_minute(9), Racer(race)), &last)), 1), 1);
+}
+
+#[test]
+fn members_on_the_default_clock_share_one_reading_and_others_read_their_own() {
+    let rule = Gcra::new(Rate::per_hour(1), 1);
+    let (first, last) = (Limiter::new(rule), Limiter::with_clock(rule, std::sync::Arc::new(DefaultClock)));
+    let (slow, clock) =
+        (Limiter::with_clock(rule, Racer(|| std::thread::sleep(5 * MILLI))), ManualClock::new());
+    let manual = Limiter::with_clock(rule, &clock);
+    all((&first, &slow, &last, &manual)).try_acquire().unwrap();
+    // Charged at one instant, the one that is asked later has the shorter wait.
+    assert!(refusal(&first).1 >= refusal(&last).1);
+    assert_eq!(refusal(&manual).1, Some(HOUR));
+}
+
+#[test]
 fn a_list_reports_as_a_tuple_does_and_settles_each_permit() {
     let table = Keyed::<u8, _, _>::with_clock(per_minute(2), 9, ManualClock::new());
     let list = |keys: &[u8]| all_of::<4, _>(keys.iter().map(|key| table.key(key).label(*key))).unwrap();
