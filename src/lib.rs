@@ -55,6 +55,8 @@ mod cpu;
 #[cfg(feature = "tower")]
 mod http;
 mod rate;
+#[cfg(feature = "redis")]
+mod redis;
 mod refusal;
 mod rule;
 mod settle;
@@ -67,6 +69,11 @@ mod wait;
 pub use self::http::{
     ClientAddr, HoldingBody, Limit, LimitFuture, LimitLayer, PerClient, PerHeader, Policy, Respond,
     TooManyRequests,
+};
+#[cfg(feature = "redis")]
+pub use self::redis::{
+    Admitted, Denied, Fallback, Redis, RedisClaim, RedisClaims, RedisFailure, RedisKey, RedisLimit,
+    RedisOptions, RedisPartition, RedisPermit, RedisScope,
 };
 #[cfg(feature = "backoff")]
 pub use backoff::{Backoff, GiveUp, Jitter, parse_retry_after};

@@ -58,3 +58,8 @@ pub fn count(calls: u64, mut call: impl FnMut() -> bool) -> u64 {
     }
     named
 }
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}

@@ -3,5 +3,9 @@
 #![allow(dead_code, reason = "each program uses some of the rows")]
 
 pub mod calls;
+#[cfg(feature = "backoff")]
+pub mod clients;
+#[cfg(feature = "redis")]
+pub mod shared;
 pub mod synergy;
 pub mod zynzap;

@@ -87,7 +87,7 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
     }
 
     /// S2. Its answer is `RATE_LIMIT_HIT`.
-    pub fn management(&self, org: &str, api_key: &str) -> impl Claim<Label = ()> + use<'_, C, Calendar> {
+    pub fn management(&self, org: &str, api_key: &str) -> StoreClaim<&Keyed<Two, FixedWindow, C>> {
         self.management.key((org, api_key))
     }
 
@@ -105,12 +105,17 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
     /// Keep the permits while the send is in progress. Report `Failure` only when Meta refuses a private
     /// reply as ineligible, `Success` when it takes one, and nothing otherwise.
     pub fn send(&self, m: &Message<'_>) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
-        let (number, api, reply) =
-            ((m.org, m.id), m.sender != Sender::Attendant, m.sender == Sender::PrivateReply);
-        if api {
+        if m.sender != Sender::Attendant {
             self.edge(m)?;
             self.identify(m.org, m.api_key, m.owner)?;
         }
+        self.admit(m)
+    }
+
+    /// The limits behind the edge, all or nothing.
+    pub fn admit(&self, m: &Message<'_>) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
+        let (number, api, reply) =
+            ((m.org, m.id), m.sender != Sender::Attendant, m.sender == Sender::PrivateReply);
         let queue = if reply { self.queue.part() } else { self.queue.whole() };
         let automated = if reply { self.automated.part() } else { self.automated.whole() };
         let limits = all((

@@ -26,13 +26,13 @@ pub struct Zynzap<C> {
     accounts: Keyed<(String, Routes), FixedWindow, C>,
 }
 
-impl<C: Clock + Copy> Zynzap<C> {
+impl<C: Clock + Copy + Sync> Zynzap<C> {
     pub fn new(keys: usize, clock: C) -> Self {
         let most = account_limit(Routes::RpcAndSend);
         Self { keys: Keyed::with_clock(most, keys, clock), accounts: Keyed::with_clock(most, keys, clock) }
     }
 
-    pub fn claim(&self, call: &Call<'_>) -> impl Claim<Label = Answer> + use<'_, C> {
+    pub fn claim(&self, call: &Call<'_>) -> impl Claim<Label = Answer, Permit: Send> + use<'_, C> {
         all((
             call.own_limit
                 .map(|rule| self.keys.key((call.account, call.api_key)).rule(rule))

@@ -125,7 +125,7 @@ impl<S: Store + ?Sized> Ask<'_, S> {
         let (rule, mut now) = (self.rule(), Reading::default());
         match rule.charge(word, now.of(self.cell.clock), self.cost) {
             Ok((next, receipt)) => (next, Ok(receipt)),
-            Err(refusal) if self.own.is_some() && refusal.wait_nanos > 0 => {
+            Err(refusal) if self.own.is_some() => {
                 let now = now.of(self.cell.clock).nanos();
                 let cut = rule.cut(word, now);
                 (cut, Err(rule.charge(cut, now, self.cost).err().unwrap_or(refusal)))

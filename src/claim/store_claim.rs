@@ -127,9 +127,10 @@ impl<P: Handle> Claim for StoreClaim<P> {
         if self.cost == 0 {
             return Ok((None, None));
         }
-        let part = match self.part()? {
-            Some(part) => part.look(shared),
-            None => Ok(None),
+        let part = match self.part() {
+            Ok(Some(part)) => part.look(shared),
+            Ok(None) => Ok(None),
+            Err(no_share) => Err(no_share),
         };
         match (part, self.whole().look(shared)) {
             (Ok(part), Ok(whole)) => Ok((part, whole)),

@@ -52,9 +52,12 @@ impl State {
     }
 }
 
-/// The window that was charged, with the cost in place of its count.
 #[derive(Clone, Copy, Debug)]
-pub struct Receipt(pub(crate) State);
+pub struct Receipt {
+    /// The window that was charged, with the cost in place of its count.
+    charged: State,
+    at_ms: u64,
+}
 
 impl FixedWindow {
     /// `rate`'s count in each of its periods.
@@ -128,13 +131,15 @@ impl Arithmetic for FixedWindow {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
         let (mut state, now) = (State::of(word), now.nanos());
+        let mut at_ms = now / MILLI;
         if !state.is_open(now) {
             // A stale reading must not open a window before the last one closed.
-            state = State { end_ms: self.end_from(state.end_ms.max(now / MILLI)), used: 0, ..state };
+            at_ms = at_ms.max(state.end_ms);
+            state = State { end_ms: self.end_from(at_ms), used: 0, ..state };
         } else if state.used + cost > self.count.into() {
             return Err(Refusal::timed(Reason::Window, state.end_ms * MILLI - now));
         }
-        Ok((state.word() + cost, Receipt(State { used: cost, ..state })))
+        Ok((state.word() + cost, Receipt { charged: State { used: cost, ..state }, at_ms }))
     }
 
     fn remaining(&self, word: u64, now: impl Time) -> u64 {
@@ -147,13 +152,13 @@ impl Arithmetic for FixedWindow {
         !State::of(word).is_open(now)
     }
 
-    fn refund(word: u64, Receipt(charged): Receipt, now: impl Time) -> u64 {
+    fn refund(word: u64, Receipt { charged, at_ms }: Receipt, now: impl Time) -> u64 {
         let (state, now) = (State::of(word), now.nanos());
         if (state.end_ms, state.cuts) != (charged.end_ms, charged.cuts) || !state.is_open(now) {
             return word;
         }
         match state.used.saturating_sub(charged.used) {
-            0 => State { end_ms: now / MILLI, used: 0, ..state }.word(),
+            0 => State { end_ms: at_ms.max(now / MILLI), used: 0, ..state }.word(),
             used => State { used, ..state }.word(),
         }
     }
@@ -175,7 +180,7 @@ impl Divisible for FixedWindow {
 }
 
 impl Batchable for FixedWindow {
-    fn portion(Receipt(charged): Receipt, unused: u64, _: u64) -> Receipt {
-        Receipt(State { used: unused, ..charged })
+    fn portion(receipt: Receipt, unused: u64, _: u64) -> Receipt {
+        Receipt { charged: State { used: unused, ..receipt.charged }, ..receipt }
     }
 }

@@ -21,7 +21,7 @@ impl<M: Model> Member<M> {
     fn refusals(&mut self, ask: Option<Ask<M::Rule>>, now: u64) -> Vec<(No, bool)> {
         let Some((rule, part, own, cost)) = ask.filter(|ask| ask.3 > 0) else { return Vec::new() };
         let part = match part {
-            Some(None) => return vec![((Reason::TooLarge, None), true)],
+            Some(None) => Some((Reason::TooLarge, None)),
             part => part.flatten().and_then(|rule| self.1.ask(rule, own, now, cost).err()),
         };
         part.map(|no| (no, true))

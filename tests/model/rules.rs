@@ -106,6 +106,7 @@ impl Model for Bucket {
 
 #[derive(Default)]
 pub struct Window {
+    start: u64,
     end: u64,
     used: u64,
     serial: u64,
@@ -121,8 +122,8 @@ fn window_end(rule: FixedWindow, now: u64) -> u64 {
 
 impl Model for Window {
     type Rule = FixedWindow;
-    /// The cost, the window's serial number, and the cuts and resets before it.
-    type Ticket = [u64; 4];
+    /// The cost, when, the window's serial number, and the cuts and resets before it.
+    type Ticket = [u64; 5];
 
     fn rule(input: &mut Input) -> FixedWindow {
         let period = Duration::from_millis(input.figure(31 * DAY / MS));
@@ -145,21 +146,25 @@ impl Model for Window {
     }
 
     fn take(&mut self, rule: FixedWindow, now: u64, cost: u64) -> Self::Ticket {
+        let mut at = now;
         if !self.is_live(now) {
-            (self.end, self.used, self.serial) = (window_end(rule, now.max(self.end)), 0, self.serial + 1);
+            at = now.max(self.end);
+            (self.start, self.end, self.used, self.serial) =
+                (at / MS * MS, window_end(rule, at), 0, self.serial + 1);
         }
         self.used += cost;
-        [cost, self.serial, self.cuts, self.resets]
+        [cost, at, self.serial, self.cuts, self.resets]
     }
 
-    fn settle(&mut self, [cost, serial, cuts, resets]: Self::Ticket, end: End, now: u64) -> End {
-        if resets != self.resets || self.cuts - cuts > u64::from(!self.evictable) {
+    fn settle(&mut self, [cost, at, serial, cuts, resets]: Self::Ticket, end: End, now: u64) -> End {
+        let both_before_the_window = serial == self.serial && at.max(now) < self.start;
+        if resets != self.resets || self.cuts - cuts > u64::from(!self.evictable) || both_before_the_window {
             return End::Dropped;
         }
         if end == End::Refunded && (serial, cuts) == (self.serial, self.cuts) && self.is_live(now) {
             self.used -= cost;
             if self.used == 0 {
-                self.end = now / MS * MS;
+                self.end = at.max(now) / MS * MS;
             }
         }
         end

@@ -77,6 +77,21 @@ fn a_clock_that_goes_back_gains_nothing() {
 }
 
 #[test]
+fn a_refund_on_a_clock_that_went_back_reopens_no_earlier_window() {
+    let clock = ManualClock::new();
+    let window = Limiter::with_clock(FixedWindow::new(Rate::per_second(1)), &clock);
+    let first = window.try_acquire().unwrap();
+    clock.set(SECOND);
+    let second = window.try_acquire().unwrap();
+    clock.set(Duration::ZERO);
+    second.refund();
+    assert_eq!(passes(&window, 2), 1);
+    first.refund();
+    clock.set(SECOND);
+    assert_eq!(refusal(&window).1, Some(SECOND));
+}
+
+#[test]
 fn the_latest_time_there_is_overflows_nothing() {
     let clock = ManualClock::new();
     let year = 366 * 24 * HOUR;

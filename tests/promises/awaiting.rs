@@ -55,6 +55,7 @@ async fn a_cancelled_waiter_has_taken_nothing_and_holds_nobody_up() {
     sleep(3 * SECOND).await;
     assert_eq!(limiter.acquire_timeout(SECOND).await.unwrap_err(), WaitError::TimedOut(None));
     assert!(matches!(limiter.cost(11).acquire().await, Err(WaitError::Hopeless(_))));
+    assert_eq!(took(limiter.cost(0).acquire()).await, Duration::ZERO);
     let small = tokio::spawn(limiter.owned().acquire());
     sleep(SECOND).await;
     large.abort();
@@ -78,9 +79,11 @@ async fn a_slow_key_does_not_stall_the_limit_that_every_key_shares() {
 async fn waiters_for_slots_wake_in_order_as_slots_are_freed() {
     let busy = Arc::new(Limiter::new(InFlight::new(3)));
     let mut held: Vec<_> = (0..3).map(|_| busy.try_acquire().unwrap()).collect();
-    let [large, small] = [2, 1].map(|cost| tokio::spawn(busy.owned().cost(cost).acquire()));
+    let [large, small] = [2, 1].map(|cost| {
+        tokio::spawn(Some(all_of::<1, _>([busy.owned().cost(cost).label(cost)]).unwrap()).acquire())
+    });
     for expected in [(false, false), (true, false), (true, true)] {
-        sleep(HOUR).await;
+        sleep(HOUR + 37 * MILLI).await;
         held.pop();
         sleep(MILLI).await;
         assert_eq!((large.is_finished(), small.is_finished()), expected);

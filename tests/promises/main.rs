@@ -9,6 +9,8 @@ mod allocation;
 mod arithmetic;
 #[cfg(feature = "tokio")]
 mod awaiting;
+#[cfg(feature = "backoff")]
+mod backoff;
 mod batch;
 mod breaker;
 #[cfg(feature = "serde")]

@@ -1,6 +1,6 @@
 //! Several limits, refunds and changes of rule.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use catraca::*;
 
@@ -176,6 +176,41 @@ fn members_on_the_default_clock_share_one_reading_and_others_read_their_own() {
     // Charged at one instant, the one that is asked later has the shorter wait.
     assert!(refusal(&first).1 >= refusal(&last).1);
     assert_eq!(refusal(&manual).1, Some(HOUR));
+}
+
+#[test]
+fn a_plain_claim_cuts_no_wait_even_on_a_second_look() {
+    let [first, slowed] = [0; 2].map(|_| Limiter::new(Gcra::new(Rate::per_second(1), 7)));
+    slowed.rule(Gcra::new(Rate::per_hour(1), 1)).try_acquire().unwrap();
+    assert!(refusal(all((&first, &slowed))).1 > Some(HOUR / 2));
+    assert_eq!((all((&first,)).remaining(), all((&first, &slowed)).remaining()), (7, 0));
+}
+
+#[test]
+fn a_clear_refusal_reads_the_clock_once() {
+    let readings = std::cell::Cell::new(0);
+    let window = Limiter::with_clock(per_minute(1), Racer(|| readings.set(readings.get() + 1)));
+    assert_eq!((passes(&window, 2), passes(window.rule(per_minute(1)), 1), readings.get()), (1, 0, 3));
+}
+
+#[test]
+fn a_word_that_turns_fresh_during_a_decision_is_charged_on_a_new_reading() {
+    /// A racer takes a unit during the first reading, and resets the limiter an hour into the second.
+    struct Stalling(AtomicU64);
+    static WINDOW: Limiter<FixedWindow, Stalling> =
+        Limiter::with_clock(per_minute(2), Stalling(AtomicU64::new(0)));
+    impl Clock for Stalling {
+        fn now_nanos(&self) -> u64 {
+            match self.0.fetch_add(1, Relaxed) {
+                0 => drop(WINDOW.try_acquire()),
+                1 => {}
+                2 => WINDOW.reset(),
+                _ => return HOUR.as_nanos() as u64,
+            }
+            0
+        }
+    }
+    assert_eq!((passes(&WINDOW, 1), WINDOW.remaining()), (1, 1));
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod tails;
 use std::path::Path;
 use std::{env, fs, io};
 
-use catraca_bench::{Job, jobs};
+use catraca_bench::{Job, jobs, median};
 
 const ROUNDS: usize = 15;
 const SECONDS_A_TIMING: f64 = 0.04;
@@ -38,9 +38,7 @@ fn measure(job: &Job) -> Row {
                 .enumerate()
                 .for_each(|(at, (calls, times))| times.push(time(at, *calls) * 1e9));
         }
-        let median =
-            |(_, times): &mut (u64, Vec<f64>)| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1;
-        samples.iter_mut().map(median).collect::<Vec<f64>>()
+        samples.into_iter().map(|(_, times)| median(times)).collect::<Vec<f64>>()
     });
     let ratio = |times: &[f64]| times[1..=job.rivals].iter().copied().fold(f64::MAX, f64::min) / times[0];
     let names: Vec<&str> = job.contenders.iter().map(|contender| contender.name).collect();

@@ -1,0 +1,70 @@
+//! An axum server for either policy, with canned handlers. `docs/servers.md` lists the routes.
+
+mod answer;
+mod caller;
+#[path = "../policies/mod.rs"]
+mod policies;
+mod synergy;
+mod synergy_store;
+mod zynzap;
+mod zynzap_handlers;
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use axum::serve::ListenerExt;
+use catraca::{Budget, DefaultClock};
+
+/// Live keys in each table.
+const KEYS: usize = 100_000;
+
+#[cfg(feature = "redis")]
+type Shared = Option<catraca::Redis>;
+#[cfg(not(feature = "redis"))]
+type Shared = Option<std::convert::Infallible>;
+
+/// A gateway that enforces a vendor's published limits.
+#[derive(argh::FromArgs)]
+struct Arguments {
+    /// synergy or zynzap
+    #[argh(option)]
+    policy: String,
+    /// the address to listen on (default 127.0.0.1:8080)
+    #[argh(option, default = "([127, 0, 0, 1], 8080).into()")]
+    listen: SocketAddr,
+    /// the messages in a Synergy billing cycle (default 1000000)
+    #[argh(option, default = "1_000_000")]
+    plan: u64,
+    /// a Redis URL, to share limits with other gateways
+    #[argh(option)]
+    redis: Option<String>,
+}
+
+async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
+    DefaultClock::init();
+    let shared: Shared = match arguments.redis {
+        #[cfg(feature = "redis")]
+        Some(url) => Some(catraca::Redis::connect(url).await?),
+        #[cfg(not(feature = "redis"))]
+        Some(_) => return Err("--redis needs a build with --features tower,redis".into()),
+        None => None,
+    };
+    let app = match arguments.policy.trim().to_lowercase().as_str() {
+        "synergy" => synergy::router(Budget::try_new(arguments.plan)?, shared),
+        "zynzap" => zynzap::router(shared),
+        other => return Err(format!("the policy is synergy or zynzap, not {other:?}").into()),
+    };
+    let listener = tokio::net::TcpListener::bind(arguments.listen).await;
+    let listener = listener.map_err(|error| format!("cannot listen on {}: {error}", arguments.listen))?;
+    println!("listening on http://{}", listener.local_addr()?);
+    Ok(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), app).await?)
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    serve(argh::from_env())
+        .await
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,34 @@
+//! Floods every row of both policies from two threads, and checks what each let through.
+
+mod flood;
+mod manual_clock;
+#[path = "../policies/mod.rs"]
+mod policies;
+mod real_clock;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    catraca::DefaultClock::init();
+    let mut rows: Vec<flood::Row> = real_clock::rows().into_iter().chain(manual_clock::rows()).collect();
+    rows.sort_by_key(|row| (&row.id[..1], row.id.len(), row.id));
+    println!(
+        "{:<4} {:<50} {:<7} {:>10} {:>9} {:>13} {:>12}",
+        "row", "documented figure", "clock", "offered", "admitted", "allowed", "ns/decision"
+    );
+    for row in &rows {
+        let (least, most) = (row.allowed.start(), row.allowed.end());
+        let allowed = if least == most { most.to_string() } else { format!("{least} to {most}") };
+        let verdict = if row.holds() { "" } else { "  WRONG" };
+        let flood::Row { id, figure, clock, tally, .. } = row;
+        println!(
+            "{id:<4} {figure:<50} {clock:<7} {:>10} {:>9} {allowed:>13} {:>12.0}{verdict}",
+            tally.offered,
+            tally.admitted,
+            tally.nanos_each()
+        );
+    }
+    let wrong = rows.iter().filter(|row| !row.holds()).count();
+    println!("\n{} of {} limits let the right number through", rows.len() - wrong, rows.len());
+    if wrong == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

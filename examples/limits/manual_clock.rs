@@ -1,0 +1,81 @@
+//! The rows that take minutes or hours, on a clock that is moved by hand between floods.
+
+use std::time::Duration;
+
+use catraca::*;
+
+use crate::flood::{Row, SEND, Tally, burst};
+use crate::policies::calls::{Call, Journey, Message, Owner, Routes, Sender};
+use crate::policies::synergy::Synergy;
+use crate::policies::zynzap::{Zynzap, key_limit};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3_600);
+
+pub fn rows() -> Vec<Row> {
+    let clock = ManualClock::new();
+    let (synergy, zynzap) = (Synergy::new(100, &clock, &clock), Zynzap::new(100, &clock));
+    // So many floods, a step apart, starting on a midnight long after the last row's.
+    let row = |id, figure, allowed, (floods, step): (u32, Duration), ask: &(dyn Fn() -> bool + Sync)| {
+        let day = clock.now_nanos() / 86_400_000_000_000 + 2;
+        let at = |flood| {
+            clock.set(Duration::from_secs(day * 86_400) + flood * step);
+            burst(5_000, || ask().then_some(()))
+        };
+        Row {
+            id,
+            figure,
+            clock: "manual",
+            tally: (0..floods).map(at).fold(Tally::default(), Tally::plus),
+            allowed: allowed..=allowed,
+        }
+    };
+    let three_minutes = (18, MINUTE / 6);
+    let calls = |id, figure, per_minute: u64, routes, own_limit| {
+        row(id, figure, 3 * per_minute, three_minutes, &|| {
+            zynzap.call(&Call { account: id, api_key: "key", own_limit, routes }).is_ok()
+        })
+    };
+    let reply = |id| synergy.admit(&Message { id, sender: Sender::PrivateReply, ..SEND });
+    let journey = Journey {
+        id: "cart",
+        daily_per_person: FixedWindow::new(Rate::per_day(3)),
+        hourly: FixedWindow::new(Rate::per_hour(2)),
+        reentry: None,
+        breaker: Breaker::new(5, HOUR),
+    };
+    let (unfinished, one_at_a_time) = (std::sync::Mutex::new(Vec::new()), Limiter::new(InFlight::new(1)));
+    vec![
+        row("S2", "management: 30 in 60 s, for 3 minutes", 90, three_minutes, &|| {
+            synergy.management("acme", "key").try_acquire().is_ok()
+        }),
+        row("S7", "tries of a foreign id: 30 a minute, for 3 minutes", 90, three_minutes, &|| {
+            synergy.identify("acme", "key", Owner::Foreign).is_err_and(|answer| answer.status == 404)
+        }),
+        row("S8", "private replies: 10 % of the queue, 20", 20, three_minutes, &|| {
+            reply("2001").is_ok_and(|permits| unfinished.lock().map(|mut held| held.push(permits)).is_ok())
+        }),
+        row("S9", "its pause: 1 hour, so 20 more in 100 minutes", 40, (100, MINUTE), &|| {
+            let Ok(_turn) = one_at_a_time.try_acquire() else { return false };
+            reply("2002").map(|mut permits| permits.report(Outcome::Failure)).is_ok()
+        }),
+        row("S10", "envelopes: 60 a minute, for 3 minutes", 180, three_minutes, &|| {
+            synergy.envelope("hook", "2001")
+        }),
+        row(
+            "S11",
+            "hold: none for 200 ms after the burst of 64",
+            64,
+            (10, Duration::from_millis(22)),
+            &|| synergy.admit(&SEND).is_ok(),
+        ),
+        row("S12", "a Journey's cap: 3 a day here, for 2 days", 6, (48, HOUR), &|| {
+            synergy.enter(&journey, "ana").is_ok()
+        }),
+        calls("Z2", "a key's own: 25 in 60 s here, for 3 minutes", 25, Routes::RpcAndSend, key_limit(25)),
+        calls("Z3", "quotes: 60 in 60 s, for 3 minutes", 60, Routes::Quotes, None),
+        calls("Z4", "media: 60 in 60 s, for 3 minutes", 60, Routes::Media, None),
+        calls("Z5", "event streams: 10 in 60 s, for 3 minutes", 10, Routes::Events, None),
+        calls("Z6", "sessions: 10 in 60 s, for 3 minutes", 10, Routes::Sessions, None),
+    ]
+}

@@ -1,0 +1,107 @@
+-- Decides on every limit, and only then writes. ARGV[1] is 'take', 'check' or 'read'.
+-- Replies with packed doubles: whether it charged, the time, and three for each limit: a ticket for the
+-- refund if it charged, and otherwise the state that was judged.
+local op = ARGV[1]
+
+-- (sum + x * times) mod m, by doubling.
+local function add_times(sh, sl, xh, xl, times, mh, ml)
+  while times > 0 do
+    if times % 2 == 1 then
+      sh, sl = add(sh, sl, xh, xl)
+      if not less(sh, sl, mh, ml) then sh, sl = add(sh, sl, -mh, -ml) end
+    end
+    xh, xl = add(xh, xl, xh, xl)
+    if not less(xh, xl, mh, ml) then xh, xl = add(xh, xl, -mh, -ml) end
+    times = floor(times / 2)
+  end
+  return sh, sl
+end
+
+-- Whether the bucket's grid makes a charge from this time one nanosecond longer (see gcra.rs).
+local function carries(th, tl, figures, at)
+  local rh, rl, nh, nl, ph, pl, ah, al, gh, gl = struct.unpack('<dddddddddd', figures, at)
+  local h, l = add(nh, nl, 0, -1)
+  h, l = add_times(h, l, nh, nl, tl, ph, pl)
+  h, l = add_times(h, l, ah, al, th, ph, pl)
+  local mh, ml = add_times(0, 0, gh, gl, h, nh, nl)
+  mh, ml = add_times(mh, ml, 0, 1, l, nh, nl)
+  return less(mh, ml, rh, rl)
+end
+
+local function window_end(from, period, aligned)
+  return from + period - from % period * aligned
+end
+
+local passes, limits, pending = true, {}, {}
+for i, key in ipairs(KEYS) do
+  local figures = ARGV[i + 1]
+  local kind, own, cost, p, q, r, s, rest = struct.unpack('<ddddddd', figures)
+  -- The state, the next state if the limit admits, and the ticket.
+  local a, b, c, x, y, z, t, u, cut, lapsed
+  local twin = pending[key]
+  if twin then
+    a, b, c, own = twin[5], twin[6], twin[7], 0
+  elseif kind == SLOTS then
+    a, b, c = 0, 0, 0
+    local found = call('ZRANGEBYSCORE', key, '-inf', string.format('%d', ms), 'WITHSCORES')
+    for at = 1, #found, 2 do
+      a = a - (found[at] == 'held' and found[at + 1] or string.match(found[at], '%d+$'))
+    end
+    lapsed = #found > 2
+  else
+    a, b, c = state(i)
+  end
+
+  if kind == BUCKET then
+    local fromh, froml = a, b
+    if less(a, b, sec, ns) then fromh, froml = sec, ns end
+    t, u = p, q
+    if rest < #figures and carries(fromh, froml, figures, rest) then t, u = add(p, q, 0, 1) end
+    x, y = add(fromh, froml, t, u)
+    z = 0
+    local emptyh, emptyl = add(sec, ns, r, s)
+    if less(emptyh, emptyl, x, y) then
+      x = nil
+      if own == 1 and less(emptyh, emptyl, add(a, b, 0, -1e6)) then a, b, cut = emptyh, emptyl, true end
+    end
+  elseif kind == WINDOW then
+    if c == 0 or ms >= a then
+      x, y, z = window_end(ms, q, r), ms, cost
+    elseif c + cost <= p then
+      x, y, z = a, b, c + cost
+    elseif own == 1 and a > window_end(ms + 1, q, r) then
+      a, cut = window_end(ms, q, r), true
+    end
+  elseif kind == BREAKER then
+    if c ~= PAUSED then
+      x, y, z = a, b, c
+    elseif ms >= a then
+      x, y, z = 0, b, 0
+    elseif own == 1 and a > ms + q + 1 then
+      a, cut = ms + q, true
+    end
+  elseif a + cost <= p then
+    x, y, z = a + cost, b, 0
+  end
+
+  limits[i] = {kind, a, b, c, x, y, z, t or x, u or y, cut, lapsed, q, rest}
+  if not x then passes = false elseif op ~= 'read' then pending[key] = limits[i] end
+end
+
+local takes = passes and op == 'take'
+local reply = struct.pack('<ddd', takes and 1 or 0, sec, ns)
+for i, key in ipairs(KEYS) do
+  local kind, a, b, c, x, y, z, t, u, cut, lapsed, lease, rest = unpack(limits[i], 1, 13)
+  if not takes then
+    if cut and op ~= 'read' then save(key, kind, a, b, c) end
+    t, u, z = a, b, c
+  elseif kind == SLOTS then
+    if lapsed then call('ZREMRANGEBYSCORE', key, 0, ms) end
+    call('ZADD', key, string.format('%d', -x), 'held', string.format('%d', ms + lease), string.sub(ARGV[i + 1], rest))
+    outlive(key, lease)
+  elseif kind ~= BREAKER or c == PAUSED then
+    save(key, kind, x, y, z)
+  end
+  reply = reply .. struct.pack('<ddd', t, u, z)
+end
+return reply

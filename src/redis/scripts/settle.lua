@@ -1,0 +1,60 @@
+-- Everything that is not a decision. ARGV[1] is the operation, ARGV[i + 1] limit i's figures, and the
+-- last argument has the time of the charge and each limit's ticket, as decide.lua replied.
+local op, tickets = ARGV[1], ARGV[#ARGV]
+local states = {}
+for i, key in ipairs(KEYS) do states[key] = {state(i)} end
+
+for i, key in ipairs(KEYS) do
+  local kind, _, cost, p, q, _, _, rest = struct.unpack('<ddddddd', ARGV[i + 1])
+  local a, b, c = unpack(states[key])
+  local t, u, x, y, z
+  if #tickets > 0 then t, u = struct.unpack('<dd', tickets, 24 * i + 1) end
+
+  if kind == SLOTS then
+    local lease = string.sub(ARGV[i + 1], rest)
+    if op == 'renew' then
+      -- A lease that Redis has lost is put back: its work is still in flight.
+      if call('ZADD', key, ms + q, lease) == 1 then call('ZINCRBY', key, -cost, 'held') end
+      outlive(key, q)
+    elseif op == 'release' and call('ZREM', key, lease) == 1 and call('ZINCRBY', key, cost, 'held') + 0 == 0 then
+      call('DEL', key)
+    end
+  elseif kind == BUDGET then
+    if op == 'refund' and b == u then
+      x, y, z = math.max(a - cost, 0), b, 0
+    elseif op == 'set' then
+      x, y, z = cost, b, 0
+    elseif op == 'reset' then
+      x, y, z = 0, b + 1, 0
+    end
+  elseif kind == BREAKER then
+    local counts = c ~= PAUSED and (b == u or b == 0)
+    if op == 'trip' and c == PAUSED then
+      x, y, z = math.max(a, ms + q), b, PAUSED
+    elseif op == 'trip' or (op == 'failure' and counts and c + 1 >= p) then
+      x, y, z = ms + q, b % 127 + 1, PAUSED
+    elseif op == 'failure' and counts then
+      x, y, z = ms + q + 1, b, c + 1
+    elseif op == 'reset' or (op == 'success' and counts and c > 0) then
+      x, y, z = 0, b, 0
+    end
+  elseif op == 'reset' then
+    call('DEL', key)
+  elseif op == 'refund' and kind == WINDOW and a == t and b == u and ms < a then
+    x, y, z = c > cost and a or ms, b, math.max(c - cost, 0)
+  elseif op == 'refund' and kind == BUCKET then
+    local ath, atl = struct.unpack('<dd', tickets, 9)
+    local dueh, duel = add(ath, atl, t, u)
+    if less(sec, ns, dueh, duel) and not less(a, b, add(dueh, duel, 0, -1e6)) then
+      if less(ath, atl, sec, ns) then t, u = add(dueh, duel, -sec, -ns) end
+      x, y = add(a, b, -t, -u)
+      z = 0
+    end
+  end
+
+  if x then
+    states[key] = {x, y, z}
+    save(key, kind, x, y, z)
+  end
+end
+return ''

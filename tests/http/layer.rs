@@ -1,0 +1,188 @@
+//! The layer in an axum server.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{ConnectInfo, Path, Request};
+use axum::http::StatusCode;
+use axum::routing::get;
+use catraca::*;
+use futures_util::{StreamExt, stream};
+use tokio::sync::Notify;
+
+const TWICE: FixedWindow = FixedWindow::new(Rate::per_hour(2));
+
+fn routes() -> Router {
+    Router::new()
+        .route("/", get("a"))
+        .route("/b", get("b"))
+        .route("/status/{n}", get(async |Path(n): Path<u16>| StatusCode::from_u16(n).unwrap()))
+}
+
+fn peer() -> ClientAddr {
+    ClientAddr::from_extension::<ConnectInfo<_>>()
+}
+
+struct Server(SocketAddr);
+
+impl Server {
+    async fn start(app: Router) -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(
+            axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).into_future(),
+        );
+        Self(address)
+    }
+
+    /// On a connection of its own.
+    async fn get(&self, path: &str, headers: &[(&str, &str)]) -> reqwest::Response {
+        let request =
+            reqwest::Client::builder().no_proxy().build().unwrap().get(format!("http://{}{path}", self.0));
+        headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, *value))
+            .send()
+            .await
+            .unwrap()
+    }
+
+    async fn statuses(&self, name: &str, requests: &[&[&str]]) -> Vec<u16> {
+        let status = async |values: &&[&str]| {
+            let headers: Vec<_> = values.iter().map(|value| (name, *value)).collect();
+            self.get("/", &headers).await.status().as_u16()
+        };
+        stream::iter(requests).then(status).collect().await
+    }
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    let poll = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(20), poll).await.expect("it never held");
+}
+
+#[tokio::test]
+async fn every_route_and_connection_shares_one_limit_and_a_refusal_has_only_retry_after() {
+    let server = Server::start(routes().layer(LimitLayer::per_client(TWICE, 10, peer()))).await;
+    for path in ["/", "/b"] {
+        assert_eq!(server.get(path, &[]).await.status(), 200);
+    }
+    let refused = server.get("/status/200", &[]).await;
+    let mut names: Vec<_> = refused.headers().keys().map(|name| name.as_str()).collect();
+    names.sort_unstable();
+    assert_eq!((refused.status().as_u16(), names), (429, vec!["content-length", "date", "retry-after"]));
+    assert!((3_500..=3_600).contains(&refused.headers()["retry-after"].to_str().unwrap().parse().unwrap()));
+}
+
+#[tokio::test]
+async fn a_streamed_response_holds_its_slot_until_it_ends_or_the_client_hangs_up() {
+    static FINISH: Notify = Notify::const_new();
+    let busy = Arc::new(Limiter::new(InFlight::new(1)));
+    let body = || {
+        stream::iter([Ok::<_, Infallible>("half")])
+            .chain(stream::once(FINISH.notified()).map(|()| Ok("rest")))
+    };
+    let shared = busy.clone();
+    let app = Router::new().route("/", get(move || async move { Body::from_stream(body()) }));
+    let server = Server::start(app.layer(LimitLayer::new(move |_: &Request| shared.owned()))).await;
+    for hangs_up in [true, false] {
+        let mut response = server.get("/", &[]).await;
+        assert_eq!(response.chunk().await.unwrap().unwrap(), "half");
+        assert_eq!(server.get("/", &[]).await.headers()["retry-after"], "1");
+        let kept = (!hangs_up).then_some(response).inspect(|_| FINISH.notify_one());
+        until(|| busy.remaining() == 1).await;
+        drop(kept);
+    }
+}
+
+#[tokio::test]
+async fn x_forwarded_for_from_a_stranger_is_ignored() {
+    let client = peer().trust(["10.0.0.0/8"]).unwrap();
+    let server = Server::start(routes().layer(LimitLayer::per_client(TWICE, 10, client))).await;
+    assert_eq!(
+        server.statuses("x-forwarded-for", &[&["192.0.2.1"], &["192.0.2.2"], &["192.0.2.3"]]).await,
+        [200, 200, 429]
+    );
+}
+
+async fn behind_a_proxy(requests: &[&[&str]]) -> Vec<u16> {
+    let (once, client) = (FixedWindow::new(Rate::per_hour(1)), peer().trust(["::ffff:127.0.0.1"]).unwrap());
+    Server::start(routes().layer(LimitLayer::per_client(once, 10, client)))
+        .await
+        .statuses("x-forwarded-for", requests)
+        .await
+}
+
+#[tokio::test]
+async fn a_trusted_proxy_names_the_real_client_in_any_spelling() {
+    let requests: [&[&str]; 6] = [
+        &["198.51.100.1, 192.0.2.9"],
+        &["198.51.100.2", "192.0.2.9"],
+        &["198.51.100.3,192.0.2.9:5000"],
+        &["not an address, 192.0.2.9, 127.0.0.1"],
+        &["192.0.2.9, 192.0.2.10"],
+        &["198.51.100.4, 192.0.2.10,"],
+    ];
+    assert_eq!(behind_a_proxy(&requests).await, [200, 429, 429, 429, 200, 429]);
+}
+
+#[tokio::test]
+async fn a_hop_that_is_not_an_address_leaves_the_proxys_own_limit() {
+    assert_eq!(
+        behind_a_proxy(&[&["192.0.2.1, unknown"], &["192.0.2.2, unknown"], &[]]).await,
+        [200, 429, 429]
+    );
+    assert!(peer().trust(["10.0.0.0/33"]).unwrap_err().to_string().contains("trusted proxy"));
+}
+
+#[tokio::test]
+async fn ipv6_counts_by_its_64_and_a_mapped_address_as_ipv4() {
+    let six: [&[&str]; 4] =
+        [&["2001:db8::1"], &["[2001:db8::ffff:2]:443"], &["[2001:db8::3]"], &["2001:db8:0:1::1"]];
+    assert_eq!(behind_a_proxy(&six).await, [200, 429, 429, 200]);
+    assert_eq!(
+        behind_a_proxy(&[&["::ffff:192.0.2.1"], &["192.0.2.1"], &["::ffff:192.0.2.2"]]).await,
+        [200, 429, 200]
+    );
+}
+
+#[tokio::test]
+async fn requests_without_the_keys_header_or_a_known_peer_share_one_limit() {
+    let server = Server::start(routes().layer(LimitLayer::per_header(TWICE, 10, "X-Api-Key"))).await;
+    assert_eq!(
+        server.statuses("x-api-key", &[&[], &[], &[], &["a"], &["a"], &["a"], &["b"]]).await,
+        [200, 200, 429, 200, 200, 429, 200]
+    );
+    let server =
+        Server::start(routes().layer(LimitLayer::per_client(TWICE, 10, ClientAddr::new(|_| None)))).await;
+    assert_eq!(server.statuses("", &[&[], &[], &[]]).await, [200, 200, 429]);
+}
+
+#[tokio::test]
+async fn a_breaker_takes_its_outcome_from_the_response_and_a_refusal_can_be_shaped() {
+    static BREAKER: Limiter<Breaker> = Limiter::new(Breaker::new(2, Duration::from_secs(3_600)));
+    static PLAN: Limiter<Budget> = Limiter::new(Budget::new(99));
+    let layer = LimitLayer::new(|_: &Request| all((PLAN.label("plan"), BREAKER.label("breaker"))));
+    let shaped = |refusal: Refusal<&'static str>| {
+        http::Response::builder().status(429).body(Body::from(refusal.label())).unwrap()
+    };
+    let teapots = layer.clone().outcome(|status, _| (status == 418).then_some(Outcome::Failure));
+    for (layer, statuses) in [(layer, [500, 404, 503, 502]), (teapots, [500, 418, 200, 418])] {
+        let server = Server::start(routes().layer(layer.on_refusal(shaped))).await;
+        for status in statuses {
+            assert_eq!(server.get(&format!("/status/{status}"), &[]).await.status(), status);
+        }
+        let refused = server.get("/", &[]).await;
+        assert!(!refused.headers().contains_key("retry-after"));
+        assert_eq!(refused.text().await.unwrap(), "breaker");
+        BREAKER.reset();
+    }
+}
