@@ -96,3 +96,30 @@ pub use store::{Key, KeyHasher, KeyedStore, Limiter, Partition, Seed, StaticKeye
 pub use wait::{Acquire, TokioClock};
 #[cfg(feature = "std")]
 pub use wait::{Wait, WaitError};
+
+/// The manual's examples are tests too.
+#[cfg(all(doctest, feature = "std"))]
+mod manual {
+    macro_rules! pages {
+        ($($(#[$gate:meta])? $name:ident: $path:literal,)+) => {$(
+            $(#[$gate])?
+            #[doc = include_str!($path)]
+            mod $name {}
+        )+};
+    }
+
+    pages! {
+        readme: "../README.md",
+        rules: "../docs/rules.md",
+        keys: "../docs/keys.md",
+        combining: "../docs/combining.md",
+        #[cfg(feature = "serde")]
+        configuration: "../docs/configuration.md",
+        #[cfg(feature = "tower")]
+        servers: "../docs/servers.md",
+        #[cfg(all(feature = "tokio", feature = "backoff"))]
+        clients: "../docs/clients.md",
+        #[cfg(feature = "redis")]
+        redis: "../docs/redis.md",
+    }
+}

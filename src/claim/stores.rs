@@ -73,29 +73,42 @@ impl<C: Clock> Limiter<Budget, C> {
     }
 }
 
-impl<R: Rule, C: Clock> Claim for &Limiter<R, C> {
-    type Permit = <StoreClaim<Self> as Claim>::Permit;
-    type Label = ();
-    type Plan = <StoreClaim<Self> as Claim>::Plan;
+/// Makes a type a claim that stands for another.
+macro_rules! stands_for {
+    ([$($generics:tt)+] $type:ty => $claim:ty, |$this:ident| $as_claim:expr) => {
+        impl<'a, $($generics)+> Claim for &'a $type {
+            type Permit = <$claim as Claim>::Permit;
+            type Label = <$claim as Claim>::Label;
+            type Plan = <$claim as Claim>::Plan;
 
-    #[inline(always)]
-    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal> {
-        self.claim().look(shared)
-    }
+            #[inline(always)]
+            fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<Self::Label>> {
+                let $this = *self;
+                <$claim>::look($as_claim, shared)
+            }
 
-    #[inline(always)]
-    fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal> {
-        self.claim().commit(plan)
-    }
+            #[inline(always)]
+            fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<Self::Label>> {
+                let $this = *self;
+                <$claim>::commit($as_claim, plan)
+            }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.claim().room(shared)
-    }
+            fn room(&self, shared: &mut Reading) -> u64 {
+                let $this = *self;
+                <$claim>::room($as_claim, shared)
+            }
 
-    fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-        self.claim().each_word(visit);
-    }
+            fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
+                let $this = *self;
+                <$claim>::each_word($as_claim, visit);
+            }
+        }
+    };
 }
+stands_for!([T: Claim] T => T, |claim| claim);
+stands_for!([R: Rule, C: Clock] Limiter<R, C> => StoreClaim<&'a Limiter<R, C>>, |limiter| &limiter.claim());
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+stands_for!([R: Rule, C: Clock] Arc<Limiter<R, C>> => StoreClaim<&'a Limiter<R, C>>, |limiter| &limiter.claim());
 
 /// A keyed store, or one side of a keyed partition, before a key is named.
 #[derive(Clone, Copy, Debug)]

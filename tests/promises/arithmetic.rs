@@ -56,6 +56,20 @@ fn a_burst_of_one_does_not_drift_either() {
 }
 
 #[test]
+fn charges_land_on_exact_multiples_of_the_interval_rounded_down() {
+    for (count, nanos) in [(7, 1_000), (3, 10), (2, 3), (999, 1_000)] {
+        let limiter =
+            Limiter::with_clock(Gcra::new(Rate::new(count, nanos * NANO), 5_000), ManualClock::new());
+        // At one unit a nanosecond, what is missing from the bucket is the time until it is full.
+        let until_full = || (1 << 40) - limiter.rule(Gcra::new(Rate::new(1, NANO), 1 << 40)).remaining();
+        for units in 1..2_000 {
+            limiter.try_acquire().unwrap();
+            assert_eq!(until_full(), units * u64::from(nanos) / count);
+        }
+    }
+}
+
+#[test]
 fn a_cost_above_the_burst_is_too_large_and_charges_nothing() {
     let limiter = Limiter::with_clock(Gcra::new(Rate::per_second(1), 10), ManualClock::new());
     for cost in [11, u64::MAX] {

@@ -227,6 +227,13 @@ fn a_list_reports_as_a_tuple_does_and_settles_each_permit() {
 }
 
 #[test]
+fn a_reference_to_a_claim_or_to_an_arc_of_a_limiter_is_a_claim() {
+    let plan = std::sync::Arc::new(Limiter::new(Budget::new(9)));
+    let (two, borrowed) = (plan.cost(2), &*plan);
+    assert_eq!((passes(all((&plan, &two, &borrowed)), 3), all((&plan, &two)).remaining()), (2, 1));
+}
+
+#[test]
 fn twelve_members_pass_together() {
     let p = &Limiter::new(Budget::new(20));
     assert_eq!((passes(all((p, p, p, p, p, p, p, p, p, p, p, p)), 2), p.spent()), (1, 12));

@@ -63,10 +63,9 @@ async fn a_limit_follows_a_failover() {
     nodes[0].run::<()>("CONFIG SET repl-diskless-sync-delay 0");
     let primary = nodes[0].run::<String>("CLUSTER MYID");
     until(async || replica.try_run::<()>(&format!("CLUSTER REPLICATE {primary}")).is_ok()).await;
-    until(async || {
-        replica.try_run("DBSIZE") == Ok(1) && replica.run::<String>("CLUSTER INFO").contains("known_nodes:4")
-    })
-    .await;
+    let is_known = |node: &Server| node.run::<String>("CLUSTER NODES").contains("slave");
+    let is_ready = || replica.run::<String>("CLUSTER INFO").contains("cluster_state:ok");
+    until(async || replica.try_run("DBSIZE") == Ok(1) && is_ready() && nodes.iter().all(is_known)).await;
     nodes[0].kill();
     replica.run::<()>("CLUSTER FAILOVER TAKEOVER");
     until(async || redis.scope(tenant).spent(PLAN.key(1)).await.is_ok_and(|spent| spent == 1)).await;

@@ -27,8 +27,11 @@ static RADIO: Limiter<Gcra, Time> = Limiter::with_clock(Gcra::new(Rate::per_seco
 static BUS: Limiter<InFlight, Time> = Limiter::with_clock(InFlight::new(2), &CLOCK);
 static BATTERY: Limiter<Budget, Time> = Limiter::with_clock(Budget::new(1_000_000), &CLOCK);
 /// The seed need not be secret where no outsider chooses the keys.
-static FRAMES: StaticKeyed<u32, FixedWindow, PORTS, Time> =
-    StaticKeyed::with_clock(FixedWindow::new(Rate::new(3, Duration::from_millis(100))).aligned(), &CLOCK, Seed::new(1));
+static FRAMES: StaticKeyed<u32, FixedWindow, PORTS, Time> = StaticKeyed::with_clock(
+    FixedWindow::new(Rate::new(3, Duration::from_millis(100))).aligned(),
+    &CLOCK,
+    Seed::new(1),
+);
 
 /// Each context writes only its own counts, since a Cortex-M0 has no atomic add.
 struct Counts {
@@ -52,7 +55,11 @@ fn flood(counts: &Counts) {
     let claim = FRAMES.key(window * PORTS as u32 + port);
     if let Ok(permit) = claim.try_acquire() {
         // An interrupt may have ended the window since the port was chosen.
-        if CLOCK.now_nanos() / 100_000_000 == window.into() { add(&counts.frames, true) } else { permit.refund() }
+        if CLOCK.now_nanos() / 100_000_000 == window.into() {
+            add(&counts.frames, true)
+        } else {
+            permit.refund()
+        }
     }
     add(&counts.calls, true);
 }
@@ -77,10 +84,12 @@ fn main() -> ! {
     }
     timer.disable_interrupt();
 
-    let each = |count: fn(&Counts) -> &AtomicU32| [0, 1].map(|context| u64::from(count(&COUNTS[context]).load(SeqCst)));
+    let each = |count: fn(&Counts) -> &AtomicU32| {
+        [0, 1].map(|context| u64::from(count(&COUNTS[context]).load(SeqCst)))
+    };
     let (calls, sends, frames) = (each(|c| &c.calls), each(|c| &c.sends), each(|c| &c.frames));
     hprintln!("main loop and interrupt: {:?} calls, {:?} sends, {:?} frames", calls, sends, frames);
-    assert!(calls[0] > calls[1] && sends[1] > 0 && frames.iter().all(|frames| *frames > 0), "both must race");
+    assert!(calls[0] > 1_000 && sends[1] > 0 && frames.iter().all(|frames| *frames > 0), "both must race");
     // The burst, and 700 a second for one tick short of two seconds.
     assert_eq!(sends[0] + sends[1], 10 + 1_399);
     assert_eq!((BATTERY.spent(), BUS.remaining()), (10 + 1_399, 2));

@@ -38,7 +38,7 @@ for i, key in ipairs(KEYS) do
     elseif op == 'reset' or (op == 'success' and counts and c > 0) then
       x, y, z = 0, b, 0
     end
-  elseif op == 'reset' then
+  elseif op == 'reset' and (kind == BUCKET or kind == WINDOW) then
     call('DEL', key)
   elseif op == 'refund' and kind == WINDOW and a == t and b == u and ms < a then
     x, y, z = c > cost and a or ms, b, math.max(c - cost, 0)
