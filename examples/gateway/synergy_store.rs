@@ -10,6 +10,7 @@ use crate::policies::synergy::Synergy;
 
 pub struct Store {
     pub local: Synergy<DefaultClock, UtcClock>,
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     pub shared: Shared,
 }
 

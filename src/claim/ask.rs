@@ -4,7 +4,7 @@ use super::Awaited;
 use crate::clock::{Clock, Reading, Sealed};
 use crate::cpu::{finish_loads, pause};
 use crate::rule::{Arithmetic, Time};
-use crate::store::{Cell, Found, Full, Store, rarely};
+use crate::store::{Cell, Found, Store, rarely};
 use crate::{Reason, Refusal};
 
 /// A wait this short may be no more than a stale reading of the clock. Across cores the time-stamp
@@ -116,7 +116,7 @@ impl<S: Store + ?Sized> Ask<'_, S> {
                 Err(_) => self.judge(word),
             }
         });
-        verdict.unwrap_or_else(|Full| Err(TABLE_FULL))
+        verdict.unwrap_or(Err(TABLE_FULL))
     }
 
     /// The word to store and the verdict, on a reading taken after the word was.

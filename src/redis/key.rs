@@ -39,7 +39,8 @@ macro_rules! one_part {
         }
     )+};
 }
-one_part!(|key| key.as_ref(); str, String, [u8], Vec<u8>);
+one_part!(|key| key.as_bytes(); str, String);
+one_part!(|key| key; [u8], Vec<u8>);
 one_part!(|key| key.to_string().as_bytes(); u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, IpAddr);
 
 macro_rules! tuple {

@@ -118,7 +118,9 @@ async fn timeline(redis: &Redis, admin: &mut ::redis::Connection, seed: u64) -> 
                 for (_, permit) in held.drain(..) {
                     RedisPermit::release(permit).await.unwrap();
                 }
-                (local.0.whole().reset(), local.1.part().reset(), local.3.reset()).0;
+                local.0.whole().reset();
+                local.1.part().reset();
+                local.3.reset();
                 scope.reset(remote.0.whole().key(())).await.unwrap();
                 scope.reset(remote.1.part().key(())).await.unwrap();
                 scope.reset(remote.3.key(())).await.unwrap();

@@ -127,7 +127,7 @@ impl Arithmetic for FixedWindow {
 
     #[inline(always)]
     fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Receipt), Refusal> {
-        if cost > self.count.into() {
+        if cost > u64::from(self.count) {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
         let (mut state, now) = (State::of(word), now.nanos());
@@ -136,7 +136,7 @@ impl Arithmetic for FixedWindow {
             // A stale reading must not open a window before the last one closed.
             at_ms = at_ms.max(state.end_ms);
             state = State { end_ms: self.end_from(at_ms), used: 0, ..state };
-        } else if state.used + cost > self.count.into() {
+        } else if state.used + cost > u64::from(self.count) {
             return Err(Refusal::timed(Reason::Window, state.end_ms * MILLI - now));
         }
         Ok((state.word() + cost, Receipt { charged: State { used: cost, ..state }, at_ms }))

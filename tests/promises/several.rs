@@ -148,7 +148,7 @@ fn a_lost_race_gives_back_the_whole_charge_however_long_it_took() {
 #[test]
 fn a_part_is_given_back_when_its_whole_is_lost_to_a_racer() {
     let (split, raced) = (Limiter::new(per_minute(4)).partition(Share::percent(50)), AtomicBool::new(false));
-    let race = || drop((!raced.swap(true, Relaxed)).then(|| split.whole().cost(4).try_acquire()));
+    let race = || assert!(raced.swap(true, Relaxed) || split.whole().cost(4).try_acquire().is_ok());
     let refusal =
         all((split.part(), &Limiter::with_clock(per_minute(9), Racer(race)))).try_acquire().unwrap_err();
     assert_eq!((refusal.index(), refusal.is_share()), (0, false));

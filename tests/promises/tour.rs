@@ -14,6 +14,7 @@ static NUMBER: Limiter<Gcra> = Limiter::new(SENDS);
 
 #[test]
 #[deny(unused_must_use)]
+#[allow(clippy::needless_borrows_for_generic_args, reason = "a key by reference must work too")]
 fn the_public_api_compiles_and_runs() -> Result<(), Refusal> {
     NUMBER.try_acquire()?;
     NUMBER.check()?;

@@ -20,7 +20,7 @@ fn a_waiter_sleeps_for_its_wait_and_does_not_spin() {
     }
     let (clock, start) = (Counted(AtomicU64::new(0)), DefaultClock.now_nanos());
     let limiter = Limiter::with_clock(Gcra::new(Rate::new(1, 30 * MILLI), 1), &clock);
-    (0..3).for_each(|_| drop(limiter.wait_timeout(PATIENCE).unwrap()));
+    assert!((0..3).all(|_| limiter.wait_timeout(PATIENCE).is_ok()));
     assert!(DefaultClock.now_nanos() - start >= 60_000_000);
     assert!(clock.0.into_inner() < 60);
 }
