@@ -1,6 +1,7 @@
 //! The table.
 
 use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use catraca::*;
 
@@ -117,6 +118,26 @@ fn a_budgets_refund_does_not_reach_a_later_cycle_through_a_reused_slot() {
     assert_eq!(passes(table.key(0), 2), 1);
     permit.refund();
     assert_eq!(table.key(0).spent(), 1);
+}
+
+#[test]
+fn a_first_request_that_is_interrupted_by_another_lands_on_the_same_word() {
+    /// A new key's first reading is taken while its slot is tentative. Two more requests run inside it, one
+    /// in the other, so the last meets both a tentative slot and an overruled one.
+    struct Interrupting(AtomicU64);
+    const THRICE: FixedWindow = FixedWindow::new(Rate::per_minute(3));
+    static TABLE: StaticKeyed<u8, FixedWindow, 1, Interrupting> =
+        StaticKeyed::with_clock(THRICE, Interrupting(AtomicU64::new(0)), Seed::new(1));
+    impl Clock for Interrupting {
+        fn now_nanos(&self) -> u64 {
+            if self.0.fetch_add(1, Relaxed) < 2 {
+                assert_eq!((TABLE.live_keys(), passes(TABLE.key(1), 1)), (0, 1));
+            }
+            0
+        }
+    }
+    assert_eq!((passes(TABLE.key(1), 2), TABLE.live_keys()), (1, 1));
+    (2..=16).for_each(|key| assert_eq!(passes(TABLE.key(key), 1), 1, "no slot is left tentative"));
 }
 
 #[test]
