@@ -16,17 +16,17 @@ pin_project_lite::pin_project! {
 impl<B, P> HoldingBody<B, P> {
     /// Ties `permits` to `body`. The layer does this itself; a handler that takes its own permits can too.
     pub fn new(body: B, permits: P) -> Self {
-        Self { body, permits: Some(permits) }
+        Self::holding(body, Some(permits))
     }
 
-    pub(super) fn without_permits(body: B) -> Self {
-        Self { body, permits: None }
+    pub(super) fn holding(body: B, permits: Option<P>) -> Self {
+        Self { body, permits }
     }
 }
 
 impl<B: Default, P> Default for HoldingBody<B, P> {
     fn default() -> Self {
-        Self::without_permits(B::default())
+        Self::holding(B::default(), None)
     }
 }
 

@@ -6,7 +6,7 @@ use http::{Request, Response};
 use tower_service::Service;
 
 use super::layer::Judge;
-use super::{HoldingBody, LimitLayer, Policy, Respond};
+use super::{LimitLayer, Policy, Respond};
 use crate::{Claim, Outcome, Settle};
 
 /// The service that a [`LimitLayer`] makes.
@@ -29,9 +29,9 @@ where
     R: Respond<C::Label, Out>,
     C: Claim,
 {
-    type Response = Response<HoldingBody<Out, C::Permit>>;
+    type Response = Response<P::Body<Out>>;
     type Error = S::Error;
-    type Future = LimitFuture<S::Future, Out, C::Permit>;
+    type Future = LimitFuture<S::Future, Out, C::Permit, P::Body<Out>>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(context)
@@ -45,13 +45,14 @@ where
             }
             Err(refusal) => State::Refused { response: Some(respond.respond(refusal)) },
         };
-        LimitFuture { state }
+        LimitFuture { state, hold: P::hold }
     }
 }
 
 pin_project_lite::pin_project! {
     /// The future of a [`Limit`]. Dropping it frees the request's slots.
-    pub struct LimitFuture<F, B, P> {
+    pub struct LimitFuture<F, B, P, H> {
+        hold: fn(B, Option<P>) -> H,
         #[pin]
         state: State<F, B, P>,
     }
@@ -65,15 +66,14 @@ pin_project_lite::pin_project! {
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, P: Settle, E> Future for LimitFuture<F, B, P> {
-    type Output = Result<Response<HoldingBody<B, P>>, E>;
+impl<F: Future<Output = Result<Response<B>, E>>, B, P: Settle, H, E> Future for LimitFuture<F, B, P, H> {
+    type Output = Result<Response<H>, E>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         const FINISHED: &str = "a future is not polled after it has finished";
+        let hold = self.hold;
         Poll::Ready(match self.project().state.project() {
-            Pinned::Refused { response } => {
-                Ok(response.take().expect(FINISHED).map(HoldingBody::without_permits))
-            }
+            Pinned::Refused { response } => Ok(response.take().expect(FINISHED).map(|body| hold(body, None))),
             Pinned::Admitted { inner, permits, judge } => {
                 let result = ready!(inner.poll(context));
                 let mut permits = permits.take().expect(FINISHED);
@@ -82,13 +82,13 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, P: Settle, E> Future for Lim
                 if let Some(outcome) = outcome {
                     permits.report(outcome);
                 }
-                result.map(|response| response.map(|body| HoldingBody::new(body, permits)))
+                result.map(|response| response.map(|body| hold(body, Some(permits))))
             }
         })
     }
 }
 
-impl<F, B, P> fmt::Debug for LimitFuture<F, B, P> {
+impl<F, B, P, H> fmt::Debug for LimitFuture<F, B, P, H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LimitFuture").finish_non_exhaustive()
     }

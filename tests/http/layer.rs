@@ -104,6 +104,15 @@ async fn a_streamed_response_holds_its_slot_until_it_ends_or_the_client_hangs_up
 }
 
 #[tokio::test]
+async fn a_clients_own_in_flight_cap_is_held_by_its_stream() {
+    let endless = || stream::iter([Ok::<_, Infallible>("half")]).chain(stream::pending());
+    let app = Router::new().route("/", get(move || async move { Body::from_stream(endless()) }));
+    let server = Server::start(app.layer(LimitLayer::per_client(InFlight::new(1), 10, peer()))).await;
+    let open = server.get("/", &[]).await;
+    assert_eq!([open.status(), server.get("/", &[]).await.status()], [200, 429]);
+}
+
+#[tokio::test]
 async fn x_forwarded_for_from_a_stranger_is_ignored() {
     let client = peer().trust(["10.0.0.0/8"]).unwrap();
     let server = Server::start(routes().layer(LimitLayer::per_client(TWICE, 10, client))).await;

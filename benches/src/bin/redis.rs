@@ -14,8 +14,14 @@ use redis::{IntoConnectionInfo, aio::MultiplexedConnection};
 use redis_server::Server;
 
 const ROUNDS: usize = 11;
-const JOBS: [&str; 6] =
-    ["PING", "INCR", "One bucket", "Four limits", "Four limits, one at 7/s", "Four limits, one in flight"];
+const JOBS: [&str; 6] = [
+    "PING",
+    "INCR",
+    "One bucket",
+    "Four limits",
+    "Four limits, one at 7/s",
+    "Four limits with a slot, and its release",
+];
 
 async fn run(job: usize, key: u64, redis: &Redis, mut bare: MultiplexedConnection) {
     let limit = |name, per_second| RedisLimit::new(name, bucket(per_second, DEEP)).key(key);

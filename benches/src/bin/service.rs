@@ -125,7 +125,8 @@ async fn layer_cost() -> Outcome {
 /// One worker, which leaves a core for the load.
 #[tokio::main(worker_threads = 1)]
 async fn main() -> Outcome {
-    let build = ["build", "--release", "-p", "catraca", "--examples", "--features", "tower,tokio,backoff"];
+    let build =
+        ["build", "--quiet", "--release", "-p", "catraca", "--examples", "--features", "tower,tokio,backoff"];
     output(Command::new(env!("CARGO")).args(build))?;
     let examples = std::env::current_exe()?.with_file_name("examples");
     let gateway = Gateway::start(&examples)?;
