@@ -119,6 +119,7 @@ fn an_outcome_neither_lifts_a_trip_nor_joins_the_next_streak() {
 }
 
 #[test]
+#[allow(clippy::arc_with_non_send_sync, reason = "loom runs its threads on one")]
 fn whoever_takes_a_freed_slot_sees_the_work_done_under_it() {
     model(4, |clock| {
         let (busy, work) = (limiter(InFlight::new(1), &clock), Arc::new(UnsafeCell::new(0)));
