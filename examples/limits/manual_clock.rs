@@ -1,5 +1,6 @@
 //! The rows that take minutes or hours, on a clock that is moved by hand between floods.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use catraca::*;
@@ -44,7 +45,7 @@ pub fn rows() -> Vec<Row> {
         reentry: None,
         breaker: Breaker::new(5, HOUR),
     };
-    let (unfinished, one_at_a_time) = (std::sync::Mutex::new(Vec::new()), Limiter::new(InFlight::new(1)));
+    let (unfinished, one_at_a_time) = (Mutex::new(Vec::new()), Mutex::new(()));
     vec![
         row("S2", "management: 30 in 60 s, for 3 minutes", 90, three_minutes, &|| {
             synergy.management("acme", "key").try_acquire().is_ok()
@@ -56,7 +57,8 @@ pub fn rows() -> Vec<Row> {
             reply("2001").is_ok_and(|permits| unfinished.lock().map(|mut held| held.push(permits)).is_ok())
         }),
         row("S9", "its pause: 1 hour, so 20 more in 100 minutes", 40, (100, MINUTE), &|| {
-            let Ok(_turn) = one_at_a_time.try_acquire() else { return false };
+            // A reply that was under way when the pause began would be a 21st.
+            let _turn = one_at_a_time.lock();
             reply("2002").map(|mut permits| permits.report(Outcome::Failure)).is_ok()
         }),
         row("S10", "envelopes: 60 a minute, for 3 minutes", 180, three_minutes, &|| {

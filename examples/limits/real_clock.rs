@@ -50,11 +50,10 @@ fn queue(id: &'static str, figure: &'static str, sender: Sender, slots: u64, las
     )
 }
 
-/// One reply at a time, as a streak needs, each refused by Meta. The share lets 20 through in 2.2 s.
+/// Replies that Meta refuses. The share lets 20 through in 2.2 s.
 fn ineligible() -> Row {
-    let (policy, start, one_at_a_time) = (policy(), Instant::now(), Limiter::new(InFlight::new(1)));
+    let (policy, start) = (policy(), Instant::now());
     let ask = || {
-        let _turn = one_at_a_time.try_acquire().ok()?;
         policy
             .admit(&Message { sender: Sender::PrivateReply, ..SEND })
             .ok()
