@@ -10,7 +10,7 @@ use crate::answer::rejected;
 /// The rule for a key's own limit of N, if the policy allows that one.
 pub type OwnLimit = fn(u64) -> Option<FixedWindow>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Caller {
     pub account: String,
     pub api_key: String,

@@ -137,7 +137,9 @@ impl RedisScope {
     /// # Errors
     /// A failure of Redis.
     pub async fn remaining(&self, claims: impl RedisClaims) -> Result<u64, RedisFailure> {
-        let members: Vec<_> = members_of(claims).into_iter().map(|member| member.spending(0)).collect();
+        // A cost that is too large would be sent as a bare refusal, with no state read.
+        let members: Vec<_> =
+            members_of(claims).into_iter().map(|member| Member { cost: 0, ..member }).collect();
         let Some((reply, _)) = self.decide("read", &self.call(&members)?).await? else { return Ok(u64::MAX) };
         let each =
             members.iter().zip(&reply.states).map(|(member, state)| member.remaining(*state, reply.now));

@@ -55,8 +55,8 @@ impl State {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Receipt {
-    pub(crate) rule: Breaker,
-    pub(crate) tag: u64,
+    rule: Breaker,
+    tag: u64,
 }
 
 impl Breaker {

@@ -26,8 +26,8 @@ pub struct Budget {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Receipt {
-    pub(crate) cycle: u64,
-    pub(crate) cost: u64,
+    cycle: u64,
+    cost: u64,
 }
 
 impl Budget {

@@ -35,8 +35,8 @@ pub struct Gcra {
 /// A charge made `at` a time, which moved the word by `span` to `end`.
 #[derive(Clone, Copy, Debug)]
 pub struct Receipt {
-    pub(crate) at: u64,
-    pub(crate) span: u64,
+    at: u64,
+    span: u64,
     end: u64,
 }
 
