@@ -3,7 +3,7 @@
 use super::Awaited;
 use crate::clock::{Clock, Reading, Sealed};
 use crate::cpu::{finish_loads, pause};
-use crate::rule::{Arithmetic, Time};
+use crate::rule::Arithmetic;
 use crate::store::{Cell, Found, Store, rarely};
 use crate::{Reason, Refusal};
 
@@ -27,7 +27,7 @@ pub struct Ready<T> {
 pub(super) struct Ask<'a, S: Store + ?Sized> {
     pub(super) cell: Cell<'a, S>,
     pub(super) stored: &'a S::Rule,
-    /// The claim's own rule. Only under one is a wait cut.
+    /// The claim's own rule.
     pub(super) own: Option<S::Rule>,
     pub(super) cost: u64,
 }
@@ -57,8 +57,7 @@ impl<S: Store + ?Sized> Ask<'_, S> {
             Err(refusal) if refusal.wait_nanos == 0 => return Err(refusal),
             Err(refusal) => refusal,
         };
-        let is_cut = self.own.is_some() && self.rule().cut(found.word, now.of(clock).nanos()) != found.word;
-        if !is_cut && !predates_word && refusal.wait_nanos >= HAIR_NANOS {
+        if !predates_word && refusal.wait_nanos >= HAIR_NANOS {
             return Err(refusal);
         }
         rarely(move || self.recheck(0))?;
@@ -92,11 +91,11 @@ impl<S: Store + ?Sized> Ask<'_, S> {
         if self.cell.has_room() { Ok(()) } else { Err(TABLE_FULL) }
     }
 
-    /// Decides without charging. A refusal records its cut, and `mark`.
+    /// Decides without charging. A refusal records `mark`.
     fn recheck(&self, mark: u64) -> Result<(), Refusal> {
         let verdict = self.cell.update(|word| match self.judge(word) {
             (_, Ok(_)) => (word, Ok(())),
-            (cut, Err(refusal)) => (cut | mark, Err(refusal)),
+            (_, Err(refusal)) => (word | mark, Err(refusal)),
         });
         verdict.unwrap_or_else(|| self.look_without_slot())
     }
@@ -125,11 +124,6 @@ impl<S: Store + ?Sized> Ask<'_, S> {
         let (rule, mut now) = (self.rule(), Reading::default());
         match rule.charge(word, now.of(self.cell.clock), self.cost) {
             Ok((next, receipt)) => (next, Ok(receipt)),
-            Err(refusal) if self.own.is_some() => {
-                let now = now.of(self.cell.clock).nanos();
-                let cut = rule.cut(word, now);
-                (cut, Err(rule.charge(cut, now, self.cost).err().unwrap_or(refusal)))
-            }
             Err(refusal) => (word, Err(refusal)),
         }
     }

@@ -38,7 +38,7 @@ impl<R: Copy + Into<AnyRule>> RedisLimit<R> {
 
     /// A claim of cost 1 on this key. `()` is one limit for the whole scope.
     pub fn key(&self, key: impl RedisKey) -> RedisClaim<R> {
-        RedisClaim { limit: *self, key: digest(&key), cost: 1, own: false, label: () }
+        RedisClaim { limit: *self, key: digest(&key), cost: 1, label: () }
     }
 }
 
@@ -92,7 +92,6 @@ pub struct RedisClaim<R, L = ()> {
     limit: RedisLimit<R>,
     key: KeyDigest,
     cost: u64,
-    own: bool,
     label: L,
 }
 
@@ -104,17 +103,17 @@ impl<R: Copy + Into<AnyRule>, L: Copy> RedisClaim<R, L> {
 
     /// See [`StoreClaim::rule`](crate::StoreClaim::rule).
     pub fn rule(self, rule: R) -> Self {
-        Self { limit: RedisLimit { rule, ..self.limit }, own: true, ..self }
+        Self { limit: RedisLimit { rule, ..self.limit }, ..self }
     }
 
     /// See [`Claim::label`](crate::Claim::label).
     pub fn label<M: Copy>(self, label: M) -> RedisClaim<R, M> {
-        RedisClaim { limit: self.limit, key: self.key, cost: self.cost, own: self.own, label }
+        RedisClaim { limit: self.limit, key: self.key, cost: self.cost, label }
     }
 
     fn member(&self, index: usize, share: Option<Share>) -> Member<L> {
-        let Self { limit: RedisLimit { name, rule, .. }, key, cost, own, label } = *self;
-        Member { name, key, whole: rule.into(), share, cost, own, index, label }
+        let Self { limit: RedisLimit { name, rule, .. }, key, cost, label } = *self;
+        Member { name, key, whole: rule.into(), share, cost, index, label }
     }
 
     /// The words that a reset clears: a part's own, or a whole's and its part's.

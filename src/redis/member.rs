@@ -74,7 +74,6 @@ pub struct Member<L> {
     /// Set on a partition's part.
     pub(super) share: Option<Share>,
     pub(super) cost: u64,
-    pub(super) own: bool,
     pub(super) index: usize,
     pub(super) label: L,
 }
@@ -110,14 +109,14 @@ impl<L: Copy> Member<L> {
         self.rule().map_or(0, |rule| rule.remaining(state, now))
     }
 
-    /// Seven doubles: the kind, whether the rule is the claim's own, the cost, and four of the rule's.
+    /// Six doubles: the kind, the cost, and four of the rule's.
     /// Then a bucket's grid, if it needs one, or a slot's lease.
     pub(super) fn figures(&self, lease_ms: u64, lease: &str) -> Vec<u8> {
         let too_large = self.refusal([0; 3], 0).is_some_and(|refusal| refusal.reason() == Reason::TooLarge);
-        let mut numbers = Vec::from([self.kind().0, self.own.into(), self.cost]);
+        let mut numbers = Vec::from([self.kind().0, self.cost]);
         match self.rule().filter(|_| !too_large) {
             // No kind, and a cost of 1 against a limit of 0: it refuses, and is never written.
-            None => numbers = Vec::from([0, 0, 1, 0, 0, 0, 0]),
+            None => numbers = Vec::from([0, 1, 0, 0, 0, 0]),
             Some(AnyRule::Gcra(rule)) => numbers.extend(bucket(rule, self.cost)),
             Some(AnyRule::FixedWindow(rule)) => {
                 numbers.extend([rule.count.into(), rule.period_ms.into(), u64::from(rule.aligned), 0]);

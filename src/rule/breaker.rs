@@ -150,12 +150,6 @@ impl Arithmetic for Breaker {
         }
     }
 
-    #[inline]
-    fn cut(&self, word: u64, now: u64) -> u64 {
-        let (state, until_ms) = (State::of(word), now / MILLI + self.pause_ms);
-        if state.until_ms > until_ms + 1 { State { until_ms, ..state }.word() } else { word }
-    }
-
     fn reset(word: u64) -> u64 {
         State::of(word).healthy()
     }

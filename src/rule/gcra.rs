@@ -216,12 +216,6 @@ impl Arithmetic for Gcra {
     fn undo(word: u64, receipt: Receipt, now: impl Time) -> u64 {
         give_back(word, receipt, receipt.end, now.nanos())
     }
-
-    #[inline]
-    fn cut(&self, word: u64, now: u64) -> u64 {
-        let empty = now + self.depth;
-        if word > empty + MILLI { empty } else { word }
-    }
 }
 
 impl Divisible for Gcra {

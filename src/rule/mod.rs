@@ -68,12 +68,6 @@ pub trait Arithmetic: Copy + Debug + Send + Sync + 'static {
         word
     }
 
-    /// A word that has just refused, less any wait that only another rule could have caused.
-    /// The millisecond of grace keeps a slightly stale reading from passing for such a wait.
-    fn cut(&self, word: u64, _now: u64) -> u64 {
-        word
-    }
-
     fn reset(_word: u64) -> u64 {
         0
     }

@@ -162,15 +162,6 @@ impl Arithmetic for FixedWindow {
             used => State { used, ..state }.word(),
         }
     }
-
-    #[inline]
-    fn cut(&self, word: u64, now: u64) -> u64 {
-        let (state, ms) = (State::of(word), now / MILLI);
-        if state.end_ms <= self.end_from(ms + 1) {
-            return word;
-        }
-        State { end_ms: self.end_from(ms), cuts: 1 - state.cuts, ..state }.word()
-    }
 }
 
 impl Divisible for FixedWindow {

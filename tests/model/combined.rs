@@ -19,14 +19,14 @@ type Ask<R> = (R, Option<Option<R>>, bool, u64);
 impl<M: Model> Member<M> {
     /// Each word's refusal, and whether it is the part's.
     fn refusals(&mut self, ask: Option<Ask<M::Rule>>, now: u64) -> Vec<(No, bool)> {
-        let Some((rule, part, own, cost)) = ask.filter(|ask| ask.3 > 0) else { return Vec::new() };
+        let Some((rule, part, _, cost)) = ask.filter(|ask| ask.3 > 0) else { return Vec::new() };
         let part = match part {
             Some(None) => Some((Reason::TooLarge, None)),
-            part => part.flatten().and_then(|rule| self.1.ask(rule, own, now, cost).err()),
+            part => part.flatten().and_then(|rule| self.1.ask(rule, now, cost).err()),
         };
         part.map(|no| (no, true))
             .into_iter()
-            .chain(self.0.ask(rule, own, now, cost).err().map(|no| (no, false)))
+            .chain(self.0.ask(rule, now, cost).err().map(|no| (no, false)))
             .collect()
     }
 

@@ -23,8 +23,8 @@ pub trait Model: Default {
 
     fn rule(input: &mut Input) -> Self::Rule;
     fn remaining(&self, rule: Self::Rule, now: u64) -> u64;
-    /// Why a cost above `remaining` is refused. Under the claim's `own` rule, this may cut the wait.
-    fn refuse(&mut self, rule: Self::Rule, own: bool, now: u64, cost: u64) -> No;
+    /// Why a cost above `remaining` is refused.
+    fn refuse(&self, rule: Self::Rule, now: u64, cost: u64) -> No;
     fn take(&mut self, rule: Self::Rule, now: u64, cost: u64) -> Self::Ticket;
     /// Returns how the real permit is to end: as asked, unless the manual leaves the result open.
     fn settle(&mut self, ticket: Self::Ticket, end: End, now: u64) -> End;
@@ -37,8 +37,8 @@ pub trait Model: Default {
     /// `trip` or `set_spent`.
     fn force(&mut self, _rule: Self::Rule, _now: u64, _figure: u64) {}
 
-    fn ask(&mut self, rule: Self::Rule, own: bool, now: u64, cost: u64) -> Result<(), No> {
-        if cost <= self.remaining(rule, now) { Ok(()) } else { Err(self.refuse(rule, own, now, cost)) }
+    fn ask(&self, rule: Self::Rule, now: u64, cost: u64) -> Result<(), No> {
+        if cost <= self.remaining(rule, now) { Ok(()) } else { Err(self.refuse(rule, now, cost)) }
     }
 }
 
@@ -68,13 +68,9 @@ impl Model for Bucket {
         rule.burst().saturating_sub(self.full_at.saturating_sub(now).div_ceil(interval(rule)))
     }
 
-    fn refuse(&mut self, rule: Gcra, own: bool, now: u64, cost: u64) -> No {
+    fn refuse(&self, rule: Gcra, now: u64, cost: u64) -> No {
         if cost > rule.burst() {
             return (Reason::TooLarge, None);
-        }
-        let longest = rule.burst() * interval(rule);
-        if own && self.full_at - now > longest + MS {
-            self.full_at = now + longest;
         }
         (Reason::Rate, Some(self.full_at - now - (rule.burst() - cost) * interval(rule)))
     }
@@ -110,9 +106,7 @@ pub struct Window {
     end: u64,
     used: u64,
     serial: u64,
-    cuts: u64,
     resets: u64,
-    evictable: bool,
 }
 
 fn window_end(rule: FixedWindow, now: u64) -> u64 {
@@ -122,8 +116,8 @@ fn window_end(rule: FixedWindow, now: u64) -> u64 {
 
 impl Model for Window {
     type Rule = FixedWindow;
-    /// The cost, when, the window's serial number, and the cuts and resets before it.
-    type Ticket = [u64; 5];
+    /// The cost, when, the window's serial number, and the resets before it.
+    type Ticket = [u64; 4];
 
     fn rule(input: &mut Input) -> FixedWindow {
         let period = Duration::from_millis(input.figure(31 * DAY / MS));
@@ -135,12 +129,9 @@ impl Model for Window {
         rule.rate().count().saturating_sub(if self.is_live(now) { self.used } else { 0 })
     }
 
-    fn refuse(&mut self, rule: FixedWindow, own: bool, now: u64, cost: u64) -> No {
+    fn refuse(&self, rule: FixedWindow, now: u64, cost: u64) -> No {
         if cost > rule.rate().count() {
             return (Reason::TooLarge, None);
-        }
-        if own && self.end > window_end(rule, now + MS) {
-            (self.end, self.cuts) = (window_end(rule, now), self.cuts + 1);
         }
         (Reason::Window, Some(self.end - now))
     }
@@ -153,15 +144,15 @@ impl Model for Window {
                 (at / MS * MS, window_end(rule, at), 0, self.serial + 1);
         }
         self.used += cost;
-        [cost, at, self.serial, self.cuts, self.resets]
+        [cost, at, self.serial, self.resets]
     }
 
-    fn settle(&mut self, [cost, at, serial, cuts, resets]: Self::Ticket, end: End, now: u64) -> End {
+    fn settle(&mut self, [cost, at, serial, resets]: Self::Ticket, end: End, now: u64) -> End {
         let both_before_the_window = serial == self.serial && at.max(now) < self.start;
-        if resets != self.resets || self.cuts - cuts > u64::from(!self.evictable) || both_before_the_window {
+        if resets != self.resets || both_before_the_window {
             return End::Dropped;
         }
-        if end == End::Refunded && (serial, cuts) == (self.serial, self.cuts) && self.is_live(now) {
+        if end == End::Refunded && serial == self.serial && self.is_live(now) {
             self.used -= cost;
             if self.used == 0 {
                 self.end = at.max(now) / MS * MS;
@@ -176,10 +167,6 @@ impl Model for Window {
 
     fn is_live(&self, now: u64) -> bool {
         self.used > 0 && now < self.end
-    }
-
-    fn may_be_evicted(&mut self) {
-        self.evictable = true;
     }
 }
 
@@ -198,7 +185,7 @@ impl Model for Slots {
         rule.slots().saturating_sub(self.0)
     }
 
-    fn refuse(&mut self, rule: InFlight, _: bool, _: u64, cost: u64) -> No {
+    fn refuse(&self, rule: InFlight, _: u64, cost: u64) -> No {
         (if cost > rule.slots() { Reason::TooLarge } else { Reason::InFlight }, None)
     }
 
@@ -244,10 +231,7 @@ impl Model for Streak {
         if self.paused_until > Some(now) { 0 } else { u64::MAX }
     }
 
-    fn refuse(&mut self, rule: Breaker, own: bool, now: u64, _: u64) -> No {
-        if own && self.paused_until > Some(pause_end(rule, now) + MS) {
-            self.paused_until = Some(pause_end(rule, now));
-        }
+    fn refuse(&self, _: Breaker, now: u64, _: u64) -> No {
         (Reason::Paused, self.paused_until.map(|end| end - now))
     }
 
@@ -303,7 +287,7 @@ impl Model for Ledger {
         rule.limit().saturating_sub(self.spent)
     }
 
-    fn refuse(&mut self, _: Budget, _: bool, _: u64, _: u64) -> No {
+    fn refuse(&self, _: Budget, _: u64, _: u64) -> No {
         (Reason::Budget, None)
     }
 

@@ -85,7 +85,7 @@ fn run<M: Model, C: Claim>(input: &mut Input, clock: &ManualClock, store: Store<
                 let claim = (store.claim)(key, own, cost);
                 let verdict =
                     if only_check { claim.check().map(|()| None) } else { claim.try_acquire().map(Some) };
-                let expected = match model.ask(rule, own.is_some(), now, cost) {
+                let expected = match model.ask(rule, now, cost) {
                     Ok(()) if full && cost > 0 => Err((Reason::TableFull, None)),
                     expected => expected,
                 };

@@ -19,6 +19,7 @@ mod figures;
 mod keys;
 mod models;
 mod races;
+mod rule_changes;
 mod several;
 mod synergy;
 mod text;

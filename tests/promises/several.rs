@@ -38,18 +38,6 @@ fn a_refund_does_not_reach_the_next_window() {
 }
 
 #[test]
-fn a_refund_does_not_reach_a_window_that_ends_where_its_own_was_cut_from() {
-    let (clock, half) = (ManualClock::new(), FixedWindow::new(Rate::new(1, 30 * SECOND)));
-    let window = Limiter::with_clock(per_minute(1), &clock);
-    let permit = window.try_acquire().unwrap();
-    assert_eq!(refusal(window.rule(half)).1, Some(30 * SECOND));
-    clock.advance(30 * SECOND);
-    assert_eq!(passes(window.rule(half), 2), 1);
-    permit.refund();
-    assert_eq!(window.remaining(), 0);
-}
-
-#[test]
 fn a_refund_does_not_reach_a_bucket_that_refilled_and_was_drained_again() {
     let clock = ManualClock::new();
     let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 5), &clock);
@@ -70,18 +58,6 @@ fn a_new_count_applies_to_the_window_that_is_open() {
         assert_eq!(passes(window.rule(per_minute(count)), 200), more);
         assert_eq!(refusal(window.rule(per_minute(count))).1, Some(50 * SECOND));
     }
-}
-
-#[test]
-fn a_faster_rule_cuts_the_wait_that_a_slow_one_left() {
-    let clock = ManualClock::new();
-    let bucket = Limiter::with_clock(Gcra::new(Rate::per_hour(1), 1), &clock);
-    let (faster, permit) =
-        (bucket.rule(Gcra::new(Rate::per_second(100), 100)), bucket.try_acquire().unwrap());
-    assert_eq!(faster.check().unwrap_err().wait(), Some(10 * MILLI));
-    permit.refund();
-    clock.advance(10 * MILLI);
-    assert_eq!(passes(faster, 5), 1);
 }
 
 #[test]
@@ -179,7 +155,7 @@ fn members_on_the_default_clock_share_one_reading_and_others_read_their_own() {
 }
 
 #[test]
-fn a_plain_claim_cuts_no_wait_even_on_a_second_look() {
+fn a_plain_claim_keeps_the_wait_that_a_slower_rule_left() {
     let [first, slowed] = [0; 2].map(|_| Limiter::new(Gcra::new(Rate::per_second(1), 7)));
     slowed.rule(Gcra::new(Rate::per_hour(1), 1)).try_acquire().unwrap();
     assert!(refusal(all((&first, &slowed))).1 > Some(HOUR / 2));

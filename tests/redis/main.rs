@@ -12,6 +12,7 @@ mod failures;
 mod gateways;
 mod layout;
 mod leases;
+mod rules;
 
 use std::time::Duration;
 

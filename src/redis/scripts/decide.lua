@@ -35,12 +35,12 @@ end
 local passes, limits, pending = true, {}, {}
 for i, key in ipairs(KEYS) do
   local figures = ARGV[i + 1]
-  local kind, own, cost, p, q, r, s, rest = struct.unpack('<ddddddd', figures)
+  local kind, cost, p, q, r, s, rest = struct.unpack('<dddddd', figures)
   -- The state, the next state if the limit admits, and the ticket.
-  local a, b, c, x, y, z, t, u, cut, lapsed
+  local a, b, c, x, y, z, t, u, lapsed
   local twin = pending[key]
   if twin then
-    a, b, c, own = twin[5], twin[6], twin[7], 0
+    a, b, c = twin[5], twin[6], twin[7]
   elseif kind == SLOTS then
     a, b, c = 0, 0, 0
     local found = call('ZRANGEBYSCORE', key, '-inf', string.format('%d', ms), 'WITHSCORES')
@@ -60,40 +60,32 @@ for i, key in ipairs(KEYS) do
     x, y = add(fromh, froml, t, u)
     z = 0
     local emptyh, emptyl = add(sec, ns, r, s)
-    if less(emptyh, emptyl, x, y) then
-      x = nil
-      if own == 1 and less(emptyh, emptyl, add(a, b, 0, -1e6)) then a, b, cut = emptyh, emptyl, true end
-    end
+    if less(emptyh, emptyl, x, y) then x = nil end
   elseif kind == WINDOW then
     if c == 0 or ms >= a then
       x, y, z = window_end(ms, q, r), ms, cost
     elseif c + cost <= p then
       x, y, z = a, b, c + cost
-    elseif own == 1 and a > window_end(ms + 1, q, r) then
-      a, cut = window_end(ms, q, r), true
     end
   elseif kind == BREAKER then
     if c ~= PAUSED then
       x, y, z = a, b, c
     elseif ms >= a then
       x, y, z = 0, b, 0
-    elseif own == 1 and a > ms + q + 1 then
-      a, cut = ms + q, true
     end
   elseif a + cost <= p then
     x, y, z = a + cost, b, 0
   end
 
-  limits[i] = {kind, a, b, c, x, y, z, t or x, u or y, cut, lapsed, q, rest}
+  limits[i] = {kind, a, b, c, x, y, z, t or x, u or y, lapsed, q, rest}
   if not x then passes = false elseif op ~= 'read' then pending[key] = limits[i] end
 end
 
 local takes = passes and op == 'take'
 local reply = struct.pack('<ddd', takes and 1 or 0, sec, ns)
 for i, key in ipairs(KEYS) do
-  local kind, a, b, c, x, y, z, t, u, cut, lapsed, lease, rest = unpack(limits[i], 1, 13)
+  local kind, a, b, c, x, y, z, t, u, lapsed, lease, rest = unpack(limits[i], 1, 12)
   if not takes then
-    if cut and op ~= 'read' then save(key, kind, a, b, c) end
     t, u, z = a, b, c
   elseif kind == SLOTS then
     if lapsed then call('ZREMRANGEBYSCORE', key, 0, ms) end

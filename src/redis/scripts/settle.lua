@@ -5,7 +5,7 @@ local states = {}
 for i, key in ipairs(KEYS) do states[key] = {state(i)} end
 
 for i, key in ipairs(KEYS) do
-  local kind, _, cost, p, q, _, _, rest = struct.unpack('<ddddddd', ARGV[i + 1])
+  local kind, cost, p, q, _, _, rest = struct.unpack('<dddddd', ARGV[i + 1])
   local a, b, c = unpack(states[key])
   local t, u, x, y, z
   if #tickets > 0 then t, u = struct.unpack('<dd', tickets, 24 * i + 1) end
