@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| model::combined::all_and_partitions(bytes));
+libfuzzer_sys::fuzz_target!(|timeline: model::combined::Timeline| model::combined::all_and_partitions(
+    &timeline
+));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| model::timeline::budget(bytes));
+libfuzzer_sys::fuzz_target!(|timeline: model::timeline::Timeline| model::timeline::budget(&timeline));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| model::grid::gcra(bytes));
+libfuzzer_sys::fuzz_target!(|timeline: model::grid::Timeline| model::grid::gcra(&timeline));

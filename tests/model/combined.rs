@@ -4,9 +4,42 @@ use std::time::Duration;
 
 use catraca::*;
 
-use super::input::{Input, MS};
+use super::figures::{Gap, MS, pick};
 use super::rules::{Bucket, End, Ledger, Model, No, Slots, Streak, Window};
-use super::timeline::{ENDS, finish, seen};
+use super::timeline::{finish, seen};
+
+#[derive(Clone, Debug, arbitrary::Arbitrary)]
+#[cfg_attr(test, derive(proptest_derive::Arbitrary))]
+pub struct Timeline {
+    /// What the stores' rules are made from.
+    figures: [u8; 10],
+    steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, arbitrary::Arbitrary)]
+#[cfg_attr(test, derive(proptest_derive::Arbitrary))]
+pub struct Step {
+    members: [Asked; 5],
+    /// The count of a member's own rule.
+    own_count: u8,
+    oldest_permit: Option<End>,
+    gap: Option<Gap>,
+}
+
+#[derive(Clone, Copy, Debug, arbitrary::Arbitrary)]
+#[cfg_attr(test, derive(proptest_derive::Arbitrary))]
+pub enum Asked {
+    Not,
+    #[cfg_attr(test, proptest(weight = 3))]
+    Plain {
+        part: bool,
+        cost: u8,
+    },
+    UnderItsOwnRule {
+        part: bool,
+        cost: u8,
+    },
+}
 
 /// The model of a store, and of its part if it has one.
 #[derive(Default)]
@@ -62,16 +95,16 @@ fn reported(members: Vec<Vec<(No, bool)>>) -> Result<(), (No, usize, bool)> {
     hopeless.copied().or(first).map_or(Ok(()), Err)
 }
 
-pub fn all_and_partitions(bytes: &[u8]) {
-    let (mut input, clock) = (Input::new(bytes), ManualClock::new());
-    let every = |ms| Duration::from_millis(ms);
-    let (of, input) = (input.between(1, 3), &mut input);
+pub fn all_and_partitions(timeline: &Timeline) {
+    let (clock, every) = (ManualClock::new(), Duration::from_millis);
+    let between = |low: u64, high: u64, at: usize| low + u64::from(timeline.figures[at]) % (high - low + 1);
+    let of = between(1, 3, 0);
     let share = Share::new(1, of);
     let bucket = |ms, burst| Gcra::new(Rate::new(1, every(ms)), burst);
-    let [(ms, burst), (other_ms, other_burst)] = [0; 2].map(|_| (input.between(1, 9), input.between(1, 9)));
-    let (count, slots, period) = (input.between(of, 9), input.between(of, 9), every(input.between(1, 20)));
+    let [(ms, burst), (other_ms, other_burst)] = [1, 3].map(|at| (between(1, 9, at), between(1, 9, at + 1)));
+    let (count, slots, period) = (between(of, 9, 5), between(of, 9, 6), every(between(1, 20, 7)));
     let window = |count| FixedWindow::new(Rate::new(count, period));
-    let (breaker, budget) = (Breaker::new(input.between(1, 3), period), Budget::new(input.between(0, 200)));
+    let (breaker, budget) = (Breaker::new(between(1, 3, 8), period), Budget::new(between(0, 200, 9)));
 
     let stores = (
         Limiter::with_clock(InFlight::new(slots), &clock).partition(share),
@@ -83,13 +116,15 @@ pub fn all_and_partitions(bytes: &[u8]) {
     let mut models =
         <(Member<Slots>, Member<Bucket>, Member<Streak>, Member<Window>, Member<Ledger>)>::default();
     let (mut now, mut wait, mut held) = (0, MS, Vec::new());
-    while input.has_more() {
+    for step in &timeline.steps {
         // For each member: on the part, under its own rule, and the cost.
-        let [a, b, c, d, e] = [0; 5].map(|_| {
-            (!input.one_in(4))
-                .then(|| (input.one_in(2), input.one_in(5), input.pick(&[1, 1, 1, 1, 1, 2, 0, 5])))
+        let costs = [1, 1, 1, 1, 1, 2, 0, 5];
+        let [a, b, c, d, e] = step.members.map(|member| match member {
+            Asked::Not => None,
+            Asked::Plain { part, cost } => Some((part, false, pick(&costs, cost))),
+            Asked::UnderItsOwnRule { part, cost } => Some((part, true, pick(&costs, cost))),
         });
-        let other = input.between(1, 9);
+        let other = 1 + u64::from(step.own_count % 9);
         let asks = (
             a.map(|(part, own, cost)| {
                 let slots = if own { other } else { slots };
@@ -144,8 +179,8 @@ pub fn all_and_partitions(bytes: &[u8]) {
                 wait = seen(refusal).1.unwrap_or(wait);
             }
         }
-        if input.one_in(2) && !held.is_empty() {
-            let ((tickets, permits), end) = (held.remove(0), input.pick(&ENDS));
+        if let Some(end) = step.oldest_permit.filter(|_| !held.is_empty()) {
+            let (tickets, permits) = held.remove(0);
             models.0.settle(tickets.0, end, now);
             models.1.settle(tickets.1, end, now);
             models.2.settle(tickets.2, end, now);
@@ -153,8 +188,8 @@ pub fn all_and_partitions(bytes: &[u8]) {
             models.4.settle(tickets.4, end, now);
             finish(permits, end);
         }
-        if input.one_in(3) {
-            now = input.later(now, wait);
+        if let Some(gap) = step.gap {
+            now = gap.after(now, wait);
             clock.set(Duration::from_nanos(now));
         }
     }

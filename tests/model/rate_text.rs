@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use catraca::Rate;
 
-use super::input::{DAY, Input, MS};
+use super::figures::{DAY, MS};
+use super::input::Input;
 
 const UNITS: [(&str, u64); 7] = [
     ("ns nanosecond nanoseconds", 1),

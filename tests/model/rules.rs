@@ -4,24 +4,30 @@ use std::time::Duration;
 
 use catraca::*;
 
-use super::input::{CENTURY, DAY, Input, MS};
+use super::figures::{CENTURY, DAY, Figure, MS};
 
 /// A refusal's reason and its wait in nanoseconds.
 pub type No = (Reason, Option<u64>);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, arbitrary::Arbitrary)]
+#[cfg_attr(test, derive(proptest_derive::Arbitrary))]
 pub enum End {
     Dropped,
+    #[cfg_attr(test, proptest(weight = 2))]
     Refunded,
     Succeeded,
+    #[cfg_attr(test, proptest(weight = 2))]
     Failed,
 }
+
+/// What a rule is made from: two figures, and a choice of form.
+pub type Recipe = (Figure, Figure, u8);
 
 pub trait Model: Default {
     type Rule: Rule;
     type Ticket;
 
-    fn rule(input: &mut Input) -> Self::Rule;
+    fn rule(recipe: Recipe) -> Self::Rule;
     fn remaining(&self, rule: Self::Rule, now: u64) -> u64;
     /// Why a cost above `remaining` is refused.
     fn refuse(&self, rule: Self::Rule, now: u64, cost: u64) -> No;
@@ -58,10 +64,10 @@ impl Model for Bucket {
     /// When, how many nanoseconds' worth, and after how many resets.
     type Ticket = (u64, u64, u64);
 
-    fn rule(input: &mut Input) -> Gcra {
-        let interval = if input.one_in(2) { input.figure(366 * DAY) } else { input.figure(1_000) * MS };
-        let count = input.between(1, 4);
-        Gcra::new(Rate::new(count, Duration::from_nanos(count * interval)), input.figure(CENTURY / interval))
+    fn rule((interval, burst, form): Recipe) -> Gcra {
+        let interval = if form % 2 == 0 { interval.up_to(366 * DAY) } else { interval.up_to(1_000) * MS };
+        let count = 1 + u64::from(form / 2 % 4);
+        Gcra::new(Rate::new(count, Duration::from_nanos(count * interval)), burst.up_to(CENTURY / interval))
     }
 
     fn remaining(&self, rule: Gcra, now: u64) -> u64 {
@@ -119,10 +125,10 @@ impl Model for Window {
     /// The cost, when, the window's serial number, and the resets before it.
     type Ticket = [u64; 4];
 
-    fn rule(input: &mut Input) -> FixedWindow {
-        let period = Duration::from_millis(input.figure(31 * DAY / MS));
-        let rule = FixedWindow::new(Rate::new(input.figure(1_048_575), period));
-        if input.one_in(3) { rule.aligned() } else { rule }
+    fn rule((period, count, form): Recipe) -> FixedWindow {
+        let period = Duration::from_millis(period.up_to(31 * DAY / MS));
+        let rule = FixedWindow::new(Rate::new(count.up_to(1_048_575), period));
+        if form % 3 == 2 { rule.aligned() } else { rule }
     }
 
     fn remaining(&self, rule: FixedWindow, now: u64) -> u64 {
@@ -177,8 +183,8 @@ impl Model for Slots {
     type Rule = InFlight;
     type Ticket = u64;
 
-    fn rule(input: &mut Input) -> InFlight {
-        InFlight::new(input.figure(10u64.pow(15)))
+    fn rule((slots, ..): Recipe) -> InFlight {
+        InFlight::new(slots.up_to(10u64.pow(15)))
     }
 
     fn remaining(&self, rule: InFlight, _: u64) -> u64 {
@@ -223,8 +229,8 @@ impl Model for Streak {
     /// The rule, and the pauses before it.
     type Ticket = (Breaker, u64);
 
-    fn rule(input: &mut Input) -> Breaker {
-        Breaker::new(input.figure(16_383), Duration::from_millis(input.figure(366 * DAY / MS)))
+    fn rule((failures, pause, _): Recipe) -> Breaker {
+        Breaker::new(failures.up_to(16_383), Duration::from_millis(pause.up_to(366 * DAY / MS)))
     }
 
     fn remaining(&self, _: Breaker, now: u64) -> u64 {
@@ -279,8 +285,8 @@ impl Model for Ledger {
     /// The cost, the cycle, and how often the count had been set by hand.
     type Ticket = [u64; 3];
 
-    fn rule(input: &mut Input) -> Budget {
-        Budget::new(input.figure(10u64.pow(13) + 1) - 1)
+    fn rule((limit, ..): Recipe) -> Budget {
+        Budget::new(limit.up_to(10u64.pow(13) + 1) - 1)
     }
 
     fn remaining(&self, rule: Budget, _: u64) -> u64 {

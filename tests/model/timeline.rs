@@ -4,8 +4,52 @@ use std::time::Duration;
 
 use catraca::*;
 
-use super::input::Input;
-use super::rules::{Bucket, End, Ledger, Model, No, Slots, Streak, Window};
+use super::figures::{Cost, Gap, earlier, pick};
+use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Slots, Streak, Window};
+
+#[derive(Clone, Debug, arbitrary::Arbitrary)]
+#[cfg_attr(test, derive(proptest_derive::Arbitrary))]
+pub struct Timeline {
+    /// The store's rule, and two that a claim may bring.
+    rules: [Recipe; 3],
+    /// Picks a table's seed, its memory, and how many keys ask of it.
+    table: u8,
+    #[cfg_attr(
+        test,
+        proptest(strategy = "proptest::collection::vec(proptest::arbitrary::any::<Step>(), 0..300)")
+    )]
+    steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, arbitrary::Arbitrary)]
+#[cfg_attr(test, derive(proptest_derive::Arbitrary))]
+pub struct Step {
+    key: u8,
+    rule: u8,
+    act: Act,
+}
+
+#[derive(Clone, Copy, Debug, arbitrary::Arbitrary)]
+#[cfg_attr(test, derive(proptest_derive::Arbitrary))]
+pub enum Act {
+    #[cfg_attr(test, proptest(weight = 24))]
+    Take(Cost),
+    #[cfg_attr(test, proptest(weight = 6))]
+    Check(Cost),
+    #[cfg_attr(test, proptest(weight = 12))]
+    Wait(Gap),
+    #[cfg_attr(test, proptest(weight = 3))]
+    GoBack(u8),
+    /// Ends one of the permits that are out.
+    #[cfg_attr(test, proptest(weight = 16))]
+    Finish(u8, End),
+    /// `trip` or `set_spent`.
+    #[cfg_attr(test, proptest(weight = 3))]
+    Force(Cost),
+    Reset,
+    #[cfg_attr(test, proptest(weight = 3))]
+    CountKeys,
+}
 
 pub fn seen<L: Copy>(refusal: Refusal<L>) -> No {
     (refusal.reason(), refusal.wait().map(|wait| wait.as_nanos() as u64))
@@ -20,14 +64,10 @@ pub fn finish(mut permit: impl Settle, end: End) {
     }
 }
 
-pub const ENDS: [End; 6] =
-    [End::Dropped, End::Refunded, End::Refunded, End::Succeeded, End::Failed, End::Failed];
-
 /// A table's buckets hold this many keys, so it is never full with fewer live.
 const TWO_BUCKETS: usize = 16;
 
 struct Store<'a, R, C> {
-    rule: R,
     keys: u64,
     claim: &'a dyn Fn(u64, Option<R>, u64) -> C,
     /// Resets a key, and tells whether it was live if the store can.
@@ -36,52 +76,55 @@ struct Store<'a, R, C> {
     live_keys: Option<&'a dyn Fn() -> usize>,
 }
 
-fn run<M: Model, C: Claim>(input: &mut Input, clock: &ManualClock, store: Store<M::Rule, C>) {
+fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Store<M::Rule, C>) {
     let mut models: Vec<M> = (0..store.keys).map(|_| M::default()).collect();
     let crowded = models.len() > 7;
     models.iter_mut().filter(|_| crowded).for_each(M::may_be_evicted);
-    let others = [M::rule(input), M::rule(input)];
+    let [stored, second, third] = timeline.rules.map(M::rule);
     let (mut now, mut wait, mut held) = (0, 0, Vec::new());
-    while input.has_more() {
+    for step in &timeline.steps {
         let live = models.iter().filter(|model| model.is_live(now)).count();
-        let key = input.between(0, store.keys - 1);
+        let key = u64::from(step.key) % store.keys;
         let model = &mut models[key as usize];
         let may_be_full = live >= TWO_BUCKETS && !model.is_live(now);
-        let own = input.one_in(4).then(|| input.pick(&others));
-        let rule = own.unwrap_or(store.rule);
+        let own = pick(&[None, None, None, None, None, None, Some(second), Some(third)], step.rule);
+        let rule = own.unwrap_or(stored);
         let remaining = (store.claim)(key, own, 1).remaining();
         let full = may_be_full && remaining == 0;
         assert!(
             full || remaining == model.remaining(rule, now),
             "{remaining} remaining under {rule:?} at {now}"
         );
-        match input.between(0, if crowded { 63 } else { 23 }) {
-            0..=3 => now = input.later(now, wait),
+        match step.act {
+            // A table gets crowded only if time seldom passes and permits seldom end.
+            Act::Wait(_) | Act::Finish(..) if crowded && step.key % 3 > 0 => {}
+            Act::Wait(gap) => now = gap.after(now, wait),
             // A table that has reused a slot cannot follow a clock back to when it was live.
-            4 if !crowded => now = input.earlier(now),
-            5 if input.one_in(3) => {
+            Act::GoBack(_) if crowded => {}
+            Act::GoBack(choice) => now = earlier(now, choice),
+            Act::Reset => {
                 let was_live = model.is_live(now);
                 model.reset();
                 assert!(
                     (store.reset)(key).is_none_or(|removed| removed == (was_live && !model.is_live(now)))
                 );
             }
-            6 => {
-                let figure = input.cost(5);
+            Act::Force(figure) => {
+                let figure = figure.given(5);
                 match (store.force)(key, own, figure) {
                     Ok(()) => model.force(rule, now, figure),
                     Err(refusal) => assert!(may_be_full && refusal.reason() == Reason::TableFull),
                 }
             }
-            7 => assert!(store.live_keys.is_none_or(|live_keys| live_keys() == live)),
-            8..=13 if !held.is_empty() => {
-                let (key, ticket, permit) =
-                    held.swap_remove(input.between(0, held.len() as u64 - 1) as usize);
-                let (model, end): (&mut M, _) = (&mut models[key as usize], input.pick(&ENDS));
+            Act::CountKeys => assert!(store.live_keys.is_none_or(|live_keys| live_keys() == live)),
+            Act::Finish(..) if held.is_empty() => {}
+            Act::Finish(which, end) => {
+                let (key, ticket, permit) = held.swap_remove(usize::from(which) % held.len());
+                let model: &mut M = &mut models[key as usize];
                 finish(permit, Option::map_or(ticket, end, |ticket| model.settle(ticket, end, now)));
             }
-            _ => {
-                let (cost, only_check) = (input.cost(remaining), input.one_in(5));
+            Act::Take(cost) | Act::Check(cost) => {
+                let (cost, only_check) = (cost.given(remaining), matches!(step.act, Act::Check(_)));
                 let claim = (store.claim)(key, own, cost);
                 let verdict =
                     if only_check { claim.check().map(|()| None) } else { claim.try_acquire().map(Some) };
@@ -106,9 +149,8 @@ fn run<M: Model, C: Claim>(input: &mut Input, clock: &ManualClock, store: Store<
 
 macro_rules! timelines {
     ($name:ident, $table:ident, $model:ty, keys: $keys:expr, |$claim:ident, $figure:ident| $force:expr) => {
-        pub fn $name(bytes: &[u8]) {
-            let (mut input, clock) = (Input::new(bytes), ManualClock::new());
-            let rule = <$model>::rule(&mut input);
+        pub fn $name(timeline: &Timeline) {
+            let (rule, clock) = (<$model>::rule(timeline.rules[0]), ManualClock::new());
             let limiter = Limiter::with_clock(rule, &clock);
             let claim =
                 |_, own: Option<_>, cost| own.map_or(limiter.cost(cost), |own| limiter.rule(own).cost(cost));
@@ -120,14 +162,13 @@ macro_rules! timelines {
                 let $claim = claim(key, own, 1);
                 $force
             };
-            let store = Store { rule, keys: 1, claim: &claim, reset: &reset, force: &force, live_keys: None };
-            run::<$model, _>(&mut input, &clock, store);
+            let store = Store { keys: 1, claim: &claim, reset: &reset, force: &force, live_keys: None };
+            run::<$model, _>(timeline, &clock, store);
         }
 
-        fn $table(input: &mut Input) {
-            let (rule, clock, seed) =
-                (<$model>::rule(input), ManualClock::new(), Seed::new(input.figure(255).into()));
-            let keys = input.pick(&[3, $keys]);
+        fn $table(timeline: &Timeline) {
+            let (rule, clock) = (<$model>::rule(timeline.rules[0]), ManualClock::new());
+            let (seed, keys) = (Seed::new(timeline.table.into()), pick(&[3, $keys], timeline.table));
             macro_rules! on {
                 ($store:expr) => {{
                     let table = $store;
@@ -141,17 +182,16 @@ macro_rules! timelines {
                     };
                     let (reset, live_keys) = (|key| Some(table.remove(key)), || table.live_keys());
                     let store = Store {
-                        rule,
                         keys,
                         claim: &claim,
                         reset: &reset,
                         force: &force,
                         live_keys: Some(&live_keys),
                     };
-                    run::<$model, _>(input, &clock, store);
+                    run::<$model, _>(timeline, &clock, store);
                 }};
             }
-            if input.one_in(2) {
+            if timeline.table % 4 < 2 {
                 on!(Keyed::<u64, _, _>::with_hasher(rule, 1, &clock, seed))
             } else {
                 on!(StaticKeyed::<u64, _, 3, _>::with_clock(rule, &clock, seed))
@@ -167,9 +207,7 @@ timelines!(budget, budget_table, Ledger, keys: 60, |claim, spent| claim.set_spen
 // A crowded table may forget a quiet streak, which leaves a model nothing to predict.
 timelines!(breaker, breaker_table, Streak, keys: 7, |claim, _figure| claim.trip());
 
-pub fn keyed(bytes: &[u8]) {
-    let mut input = Input::new(bytes);
-    let tables: [fn(&mut Input); 5] =
-        [gcra_table, window_table, in_flight_table, budget_table, breaker_table];
-    input.pick(&tables)(&mut input);
+pub fn keyed(timeline: &Timeline) {
+    let tables: [fn(&Timeline); 5] = [gcra_table, window_table, in_flight_table, budget_table, breaker_table];
+    pick(&tables, timeline.table)(timeline);
 }

@@ -18,6 +18,7 @@ mod config;
 mod figures;
 mod keys;
 mod models;
+mod oracle;
 mod races;
 mod rule_changes;
 mod several;

@@ -6,31 +6,67 @@ use proptest::prelude::*;
 use crate::model::{combined, grid, rate_text, timeline};
 use crate::seeded;
 
-macro_rules! matches_its_model {
-    ($($(#[$gate:meta])? $name:ident: $timeline:path, $cases:literal cases of $bytes:literal bytes;)+) => {$(
-        $(#[$gate])?
-        proptest! {
-            #![proptest_config(seeded($cases))]
-            #[test]
-            fn $name(bytes in vec(any::<u8>(), $bytes).no_shrink()) {
-                $timeline(&bytes);
-            }
-        }
-    )+};
+proptest! {
+    #![proptest_config(seeded(250))]
+
+    #[test]
+    fn a_bucket_matches_its_model(timeline: timeline::Timeline) {
+        timeline::gcra(&timeline);
+    }
+
+    #[test]
+    fn a_window_matches_its_model(timeline: timeline::Timeline) {
+        timeline::window(&timeline);
+    }
+
+    #[test]
+    fn an_in_flight_cap_matches_its_model(timeline: timeline::Timeline) {
+        timeline::in_flight(&timeline);
+    }
+
+    #[test]
+    fn a_breaker_matches_its_model(timeline: timeline::Timeline) {
+        timeline::breaker(&timeline);
+    }
+
+    #[test]
+    fn a_budget_matches_its_model(timeline: timeline::Timeline) {
+        timeline::budget(&timeline);
+    }
+
+    #[test]
+    fn a_table_matches_a_model_for_each_key(timeline: timeline::Timeline) {
+        timeline::keyed(&timeline);
+    }
+
+    #[test]
+    fn all_and_partitions_match_their_members_models(timeline: combined::Timeline) {
+        combined::all_and_partitions(&timeline);
+    }
 }
 
-matches_its_model! {
-    a_bucket_matches_its_model: timeline::gcra, 300 cases of 800 bytes;
-    a_bucket_at_any_rate_stays_within_4_ns_of_exact: grid::gcra, 400 cases of 500 bytes;
-    a_window_matches_its_model: timeline::window, 400 cases of 800 bytes;
-    an_in_flight_cap_matches_its_model: timeline::in_flight, 100 cases of 800 bytes;
-    a_breaker_matches_its_model: timeline::breaker, 300 cases of 800 bytes;
-    a_budget_matches_its_model: timeline::budget, 100 cases of 800 bytes;
-    a_table_matches_a_model_for_each_key: timeline::keyed, 150 cases of 2_500 bytes;
-    all_and_partitions_match_their_members_models: combined::all_and_partitions, 150 cases of 1_500 bytes;
-    a_rate_reads_the_same_in_any_case_and_spacing: rate_text::rate, 500 cases of 64 bytes;
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn a_bucket_at_any_rate_stays_within_4_ns_of_exact(timeline: grid::Timeline) {
+        grid::gcra(&timeline);
+    }
+
+    #[test]
+    fn a_rate_reads_the_same_in_any_case_and_spacing(bytes in vec(any::<u8>(), 128)) {
+        rate_text::rate(&bytes);
+    }
+
+    #[test]
     #[cfg(feature = "backoff")]
-    retry_after_reads_every_form_of_date: crate::model::retry_after::retry_after, 500 cases of 32 bytes;
+    fn retry_after_reads_every_form_of_date(bytes in vec(any::<u8>(), 48)) {
+        crate::model::retry_after::retry_after(&bytes);
+    }
+
+    #[test]
     #[cfg(feature = "tower")]
-    a_client_cannot_choose_its_address: crate::model::forwarded::forwarded, 500 cases of 48 bytes;
+    fn a_client_cannot_choose_its_address(bytes in vec(any::<u8>(), 48)) {
+        crate::model::forwarded::forwarded(&bytes);
+    }
 }
