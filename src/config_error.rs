@@ -23,13 +23,22 @@ impl core::error::Error for ConfigError {}
 macro_rules! require {
     ($holds:expr, $message:literal) => {
         if !$holds {
-            return Err($crate::ConfigError($message));
+            return Err($crate::config_error::ConfigError($message));
         }
     };
 }
 pub(crate) use require;
 
-/// `unwrap` for `const` code, where the panic becomes a compile error with the same message.
+/// `unwrap`, with the error's own message.
+#[track_caller]
+pub(crate) fn or_panic_owned<T>(result: Result<T, ConfigError>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// The same for `const` code, where the panic becomes a compile error with the same message.
 #[track_caller]
 pub(crate) const fn or_panic<T: Copy>(result: Result<T, ConfigError>) -> T {
     match result {

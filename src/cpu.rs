@@ -31,3 +31,11 @@ pub(crate) fn finish_loads() {
         core::arch::x86_64::_mm_lfence();
     }
 }
+
+/// Runs a slow path out of line. The closure copies what it needs only when it is taken, which lets the
+/// fast path around it keep everything in registers.
+#[cold]
+#[inline(never)]
+pub(crate) fn rarely<T>(path: impl FnOnce() -> T) -> T {
+    path()
+}

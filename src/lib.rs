@@ -36,7 +36,7 @@
 
 #![no_std]
 #![deny(unsafe_code)]
-#![warn(missing_docs, clippy::missing_errors_doc, clippy::missing_panics_doc)]
+#![warn(missing_docs, unnameable_types, clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
@@ -46,30 +46,25 @@ extern crate std;
 mod atomic;
 #[cfg(feature = "backoff")]
 mod backoff;
-mod claim;
-mod clock;
+pub mod claim;
+pub mod clock;
 #[cfg(feature = "serde")]
 mod config;
 mod config_error;
 mod cpu;
 #[cfg(feature = "tower")]
-mod http;
+pub mod layer;
 mod rate;
 #[cfg(feature = "redis")]
 mod redis;
 mod refusal;
-mod rule;
-mod settle;
+pub mod rule;
+mod seal;
 mod share;
-mod store;
+pub mod store;
 #[cfg(feature = "std")]
-mod wait;
+pub mod wait;
 
-#[cfg(feature = "tower")]
-pub use self::http::{
-    ClientAddr, HoldingBody, Limit, LimitFuture, LimitLayer, PerClient, PerHeader, Policy, Respond,
-    TooManyRequests,
-};
 #[cfg(feature = "redis")]
 pub use self::redis::{
     Admitted, Denied, Fallback, Redis, RedisClaim, RedisClaims, RedisFailure, RedisKey, RedisLimit,
@@ -77,49 +72,24 @@ pub use self::redis::{
 };
 #[cfg(feature = "backoff")]
 pub use backoff::{Backoff, GiveUp, Jitter, parse_retry_after};
-pub use claim::{All, Attempt, Batch, Claim, Keys, Labelled, Permit, Slot, StoreClaim, all, all_of};
+pub use claim::{Attempt, Claim, Permit, Settle, Slot, StoreClaim, all, all_of};
 #[cfg(feature = "std")]
 pub use clock::UtcClock;
 pub use clock::{Clock, DefaultClock, ManualClock, TickClock};
 pub use config_error::ConfigError;
+#[cfg(feature = "tower")]
+pub use layer::{ClientAddr, HoldingBody, LimitLayer};
 pub use rate::{ParseRateError, Rate};
 pub use refusal::{Reason, Refusal};
-pub use rule::{
-    Rule, breaker::Breaker, budget::Budget, gcra::Gcra, in_flight::InFlight, window::FixedWindow,
-};
-pub use settle::{Outcome, Settle};
+pub use rule::{Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, Rule};
 pub use share::Share;
 #[cfg(feature = "alloc")]
 pub use store::Keyed;
-pub use store::{Key, KeyHasher, KeyedStore, Limiter, Partition, Seed, StaticKeyed};
+pub use store::{Handle, Key, KeyHasher, Limiter, Partition, Seed, StaticKeyed};
 #[cfg(feature = "tokio")]
-pub use wait::{Acquire, TokioClock};
+pub use wait::TokioClock;
 #[cfg(feature = "std")]
 pub use wait::{Wait, WaitError};
 
-/// The manual's examples are tests too.
 #[cfg(all(doctest, feature = "std"))]
-mod manual {
-    macro_rules! pages {
-        ($($(#[$gate:meta])? $name:ident: $path:literal,)+) => {$(
-            $(#[$gate])?
-            #[doc = include_str!($path)]
-            mod $name {}
-        )+};
-    }
-
-    pages! {
-        readme: "../README.md",
-        rules: "../docs/rules.md",
-        keys: "../docs/keys.md",
-        combining: "../docs/combining.md",
-        #[cfg(feature = "serde")]
-        configuration: "../docs/configuration.md",
-        #[cfg(feature = "tower")]
-        servers: "../docs/servers.md",
-        #[cfg(all(feature = "tokio", feature = "backoff"))]
-        clients: "../docs/clients.md",
-        #[cfg(feature = "redis")]
-        redis: "../docs/redis.md",
-    }
-}
+mod manual;

@@ -3,6 +3,7 @@ use core::time::Duration;
 
 /// Why a claim was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Reason {
     /// A [`Gcra`](crate::Gcra) bucket holds too little.
     Rate,
@@ -61,6 +62,22 @@ pub struct Refusal<L = ()> {
 }
 
 impl Refusal {
+    /// A refusal made by hand, to test the code that handles one. The `wait` is for a reason that time can lift.
+    ///
+    /// ```
+    /// use catraca::*;
+    /// use core::time::Duration;
+    ///
+    /// let refusal = Refusal::new(Reason::Rate, Some(Duration::from_millis(1_500))).with_label("sends");
+    /// assert_eq!((refusal.retry_after_secs(), refusal.label()), (Some(2), "sends"));
+    /// ```
+    pub const fn new(reason: Reason, wait: Option<Duration>) -> Self {
+        match wait {
+            Some(wait) if !Self::untimed(reason).is_final() => Self::timed(reason, crate::clock::nanos(wait)),
+            _ => Self::untimed(reason),
+        }
+    }
+
     #[inline]
     pub(crate) const fn timed(reason: Reason, wait_nanos: u64) -> Self {
         Self { wait_nanos, index: 0, reason, share: false, label: () }
@@ -112,15 +129,20 @@ impl<L: Copy> Refusal<L> {
         matches!(self.reason, Reason::Budget | Reason::TooLarge)
     }
 
-    pub(crate) const fn at(self, index: usize) -> Self {
+    /// The same refusal, from the member of an [`all`](crate::all) at this position.
+    #[must_use]
+    pub const fn with_index(self, index: usize) -> Self {
         Self { index: index as u32, ..self }
     }
 
-    pub(crate) const fn of_share(self) -> Self {
+    /// The same refusal, from a partition's own ceiling.
+    #[must_use]
+    pub const fn of_share(self) -> Self {
         Self { share: true, ..self }
     }
 
-    pub(crate) const fn labelled<M>(self, label: M) -> Refusal<M> {
+    /// The same refusal, from a claim with this label.
+    pub const fn with_label<M>(self, label: M) -> Refusal<M> {
         Refusal {
             wait_nanos: self.wait_nanos,
             index: self.index,
@@ -140,6 +162,11 @@ impl<L: Copy> Refusal<L> {
             _ => self,
         }
     }
+}
+
+/// What to report of two verdicts, in their order.
+pub(crate) fn merged<L: Copy>(earlier: Option<Refusal<L>>, later: Option<Refusal<L>>) -> Option<Refusal<L>> {
+    later.map(|later| later.after(earlier)).or(earlier)
 }
 
 impl<L: Copy> fmt::Display for Refusal<L> {

@@ -1,5 +1,4 @@
-use crate::ConfigError;
-use crate::config_error::{or_panic, require};
+use crate::config_error::{ConfigError, or_panic, require};
 
 /// A fraction of a rule: a ceiling for one kind of traffic, not a reservation.
 ///

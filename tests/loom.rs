@@ -1,4 +1,4 @@
-//! Every interleaving of a few threads, on the crate's own code:
+//! The interleavings of a few threads, up to a number of preemptions, on the crate's own code:
 //! `RUSTFLAGS="--cfg catraca_loom" cargo test --release --test loom`
 
 #![cfg(catraca_loom)]
@@ -26,15 +26,16 @@ const fn window(count: u64) -> FixedWindow {
 /// Touches the word before any thread starts, as the modelled atomics need.
 fn limiter<R: Rule>(rule: R, clock: &Time) -> Arc<Limiter<R, Time>> {
     let limiter = Arc::new(Limiter::with_clock(rule, clock.clone()));
-    limiter.remaining();
+    limiter.try_acquire().ok().refund();
     limiter
 }
 
 /// The smallest table, with keys 100 and up in all but `free` of its 16 slots.
 fn table<R: Rule>(rule: R, clock: &Time, free: u64) -> Arc<StaticKeyed<u64, R, 1, Time>> {
     let table = Arc::new(StaticKeyed::with_clock(rule, clock.clone(), Seed::new(1)));
+    table.reset_all();
+    table.key(0).try_acquire().ok().refund();
     table.key(0).reset();
-    table.live_keys();
     (100..116 - free).for_each(|key| std::mem::forget(table.key(key).try_acquire().ok().unwrap()));
     table
 }
@@ -167,5 +168,76 @@ fn a_charge_that_races_a_removal_counts_whole_or_not_at_all() {
         let spent = table.key(1).spent();
         permit.refund();
         assert!(matches!(spent, 0 | 2) && table.key(1).spent() == spent && table.key(2).spent() == 1);
+    });
+}
+
+const fn bucket(per_second: u64, burst: u64) -> Gcra {
+    Gcra::new(Rate::per_second(per_second), burst)
+}
+
+#[test]
+fn a_charge_that_races_a_change_of_rate_is_counted_once_in_units() {
+    for (used, rate) in [(0, 1), (4, 1), (0, 100), (4, 100)] {
+        model(4, move |clock| {
+            let limiter = limiter(bucket(10, 10), &clock);
+            limiter.cost(used).try_acquire().unwrap();
+            let claim = limiter.owned().cost(3);
+            let decide = move || (claim.remaining(), passes(claim));
+            assert_eq!(race(decide, || limiter.set_rule(bucket(rate, 10))).0, (10 - used, 1));
+            assert_eq!(limiter.remaining(), 7 - used);
+        });
+    }
+}
+
+#[test]
+fn no_decision_sees_half_a_rule_while_two_more_are_set() {
+    model(2, |clock| {
+        let limiter = limiter(bucket(1, 1), &clock);
+        [2, 3].into_iter().for_each(|n| limiter.set_rule(bucket(n, n)));
+        limiter.try_acquire().unwrap();
+        let reader = limiter.clone();
+        let change = || [4, 5].into_iter().for_each(|n| limiter.set_rule(bucket(n, n)));
+        let ((rule, remaining), ()) = race(move || (reader.current_rule(), reader.remaining()), change);
+        assert!(rule == bucket(rule.burst(), rule.burst()) && (rule.burst() - 1..=4).contains(&remaining));
+    });
+}
+
+#[test]
+fn two_racing_changes_leave_one_of_the_rules_and_carry_the_word_once_for_each() {
+    model(3, |clock| {
+        let limiter = limiter(bucket(1, 10), &clock);
+        [2, 4].into_iter().for_each(|rate| limiter.set_rule(bucket(rate, 10)));
+        limiter.cost(4).try_acquire().unwrap();
+        let other = limiter.clone();
+        race(move || other.set_rule(bucket(10, 10)), || limiter.set_rule(bucket(100, 10)));
+        assert!([bucket(10, 10), bucket(100, 10)].contains(&limiter.current_rule()));
+        assert_eq!(limiter.remaining(), 6);
+    });
+}
+
+#[test]
+fn a_new_key_that_races_a_change_of_rate_is_carried_over() {
+    model(2, |clock| {
+        let table = table(bucket(10, 10), &clock, 16);
+        let claim = table.owned().key(1).cost(3);
+        assert_eq!(race(move || passes(claim), || table.set_rule(bucket(1, 10))).0, 1);
+        assert_eq!(table.key(1).remaining(), 7);
+    });
+}
+
+#[test]
+fn a_pause_or_a_window_that_races_a_shorter_rule_is_cut_to_it() {
+    let second = Duration::from_secs(1);
+    model(4, move |clock| {
+        let breaker = limiter(Breaker::new(1, MINUTE), &clock);
+        let attempt = breaker.owned().try_acquire().unwrap();
+        race(move || attempt.failure(), || breaker.set_rule(Breaker::new(1, second)));
+        assert_eq!(breaker.check().unwrap_err().wait(), Some(second));
+    });
+    model(4, move |clock| {
+        let window = limiter(window(1), &clock);
+        let claim = window.owned();
+        race(move || passes(claim), || window.set_rule(FixedWindow::new(Rate::per_second(1))));
+        assert_eq!(window.check().unwrap_err().wait(), Some(second));
     });
 }

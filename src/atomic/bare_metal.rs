@@ -20,6 +20,7 @@ pub type AtomicU64 = Guarded<u64>;
 pub type AtomicU128 = Guarded<u128>;
 
 #[derive(Debug)]
+#[allow(unnameable_types, reason = "it is only in a method of a sealed trait")]
 pub struct Guarded<T: Copy>(critical_section::Mutex<Cell<T>>);
 
 impl<T: Copy + Default> Default for Guarded<T> {

@@ -1,4 +1,4 @@
-//! Every atomic in the crate, so that loom or a critical section can stand in for the hardware.
+//! The atomics of the stores and of the clocks that need no `std`, so that loom or a critical section can stand in for the hardware.
 
 pub use backend::{AtomicU8, AtomicU64, AtomicU128, fence};
 pub use core::sync::atomic::Ordering;
@@ -27,3 +27,12 @@ mod backend;
     ),
 ))]
 use portable_atomic as backend;
+
+/// Lets another thread run, and tells whether there is a scheduler to do that.
+pub fn yield_now() -> bool {
+    #[cfg(catraca_loom)]
+    loom::thread::yield_now();
+    #[cfg(all(feature = "std", not(catraca_loom)))]
+    std::thread::yield_now();
+    cfg!(feature = "std")
+}

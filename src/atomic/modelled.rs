@@ -33,6 +33,7 @@ fn value_at<T: TryFrom<u128>>(place: usize) -> T {
 
 /// loom counts creation as a write, so a test must touch what `new` made before it starts threads.
 #[derive(Debug)]
+#[allow(unnameable_types, reason = "it is only in loom's builds")]
 pub struct Modelled<T>(T, OnceLock<AtomicUsize>);
 
 impl<T: Copy + Default + Into<u128> + TryFrom<u128>> Default for Modelled<T> {

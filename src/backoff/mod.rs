@@ -7,8 +7,7 @@ use core::time::Duration;
 
 pub use retry_after::parse_retry_after;
 
-use crate::ConfigError;
-use crate::config_error::{or_panic, require};
+use crate::config_error::{ConfigError, or_panic, require};
 
 /// Exponential backoff with a cap, jitter and a number of attempts, never below the server's `Retry-After`.
 ///
@@ -36,6 +35,7 @@ pub struct Backoff {
 
 /// How much of the backoff's own wait is left to chance, so that clients do not retry in step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Jitter {
     /// The whole wait.
     None,
@@ -47,6 +47,7 @@ pub enum Jitter {
 
 /// Why not to try again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum GiveUp {
     /// Every attempt has been made.
     OutOfAttempts,

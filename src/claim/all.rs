@@ -1,21 +1,18 @@
-use heapless::Vec;
-
-use super::{Awaited, Claim, verbs};
+use super::{Claim, Pending, for_tuples};
 use crate::clock::Reading;
-use crate::config_error::require;
-use crate::settle::for_tuples;
-use crate::store::rarely;
-use crate::{ConfigError, Refusal, Settle};
+use crate::refusal::{Refusal, merged};
+use crate::store::Visitor;
 
-/// Claims that pass together or not at all. [`all`] and [`all_of`] make it.
+/// Claims that pass together or not at all. [`all`] and [`all_of`](super::all_of) make it.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "a claim does nothing until it is acquired"]
-pub struct All<T>(T);
+pub struct All<T>(pub(super) T);
 
 /// Joins a tuple of up to 12 claims into one, which gives their permits in order or charges nothing.
 ///
 /// If a member refuses for a reason that waiting cannot help, the first such is reported. Otherwise the
-/// first member that refuses is, with the longest wait among those that do.
+/// first member that refuses is, with the longest wait among those that do. A limit that is named twice is
+/// asked for the sum.
 ///
 /// It is not a transaction: a racer may be refused for the instant that a charge stands before it is given
 /// back. No limit is ever exceeded.
@@ -36,60 +33,95 @@ pub const fn all<T>(members: T) -> All<T> {
     All(members)
 }
 
-/// [`all`] over a list known only at run time, of at most `N` claims. Its permits are a [`heapless::Vec`].
-///
-/// ```
-/// use catraca::*;
-///
-/// let inboxes: Keyed<String, Budget> = Keyed::new(Budget::new(5), 100);
-/// let recipients = vec!["ana", "bia"];
-/// let permits = all_of::<8, _>(recipients.iter().map(|name| inboxes.key(*name)))?.try_acquire()?;
-/// assert_eq!(permits.len(), 2);
-/// # Ok::<(), Box<dyn core::error::Error>>(())
-/// ```
-///
-/// # Errors
-/// If there are more than `N` claims.
-pub fn all_of<const N: usize, C: Claim>(
-    claims: impl IntoIterator<Item = C>,
-) -> Result<All<Vec<C, N>>, ConfigError> {
-    let mut members = Vec::new();
-    for claim in claims {
-        require!(members.push(claim).is_ok(), "the list has more claims than the N of `all_of::<N, _>`");
+impl<T> All<T> {
+    /// Charges the claim if it passes now.
+    ///
+    /// # Errors
+    /// A refusal, which charges nothing.
+    #[doc(alias("check", "check_n", "check_key", "check_key_n"))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn try_acquire(&self) -> Result<<Self as Claim>::Permit, Refusal<<Self as Claim>::Label>>
+    where
+        Self: Claim,
+    {
+        Claim::try_acquire(self)
     }
-    Ok(All(members))
+
+    /// Charges nothing, and so limits nothing: it only tells whether the claim would pass now. The call that
+    /// limits, as governor's `check` does, is [`try_acquire`](Self::try_acquire).
+    ///
+    /// # Errors
+    /// The refusal that `try_acquire` would give.
+    #[inline]
+    pub fn check(&self) -> Result<(), Refusal<<Self as Claim>::Label>>
+    where
+        Self: Claim,
+    {
+        Claim::check(self)
+    }
+
+    /// The largest cost that would pass now.
+    #[inline]
+    pub fn remaining(&self) -> u64
+    where
+        Self: Claim,
+    {
+        Claim::remaining(self)
+    }
 }
 
-impl<T> All<T>
-where
-    Self: Claim,
-{
-    verbs!(Self, |claim| claim);
+/// Holds between two labels of one type. It exists for its error message.
+#[diagnostic::on_unimplemented(
+    message = "give every member of this `all` a `.label(..)` of one type, or give none any",
+    label = "one member's label is `{L}` and another's is `{Self}`"
+)]
+pub trait SameLabel<L>: Sized {
+    /// The refusal, as it is.
+    fn refusal(refusal: Refusal<Self>) -> Refusal<L>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<L> SameLabel<L> for L {
+    #[inline]
+    fn refusal(refusal: Refusal<L>) -> Refusal<L> {
+        refusal
+    }
+}
+
+/// A member's refusal, as its `all` reports it.
+#[inline]
+pub(super) fn placed<M: SameLabel<L>, L: Copy>(refusal: Refusal<M>, index: usize) -> Refusal<L> {
+    M::refusal(refusal).with_index(index)
 }
 
 /// A member's plan, or its refusal merged into `refused`.
-#[inline(always)]
-fn look_at<C: Claim>(
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn look_at<C: Claim<Label: SameLabel<L>>, L: Copy>(
     (index, member): (usize, &C),
     shared: &mut Reading,
-    refused: &mut Option<Refusal<C::Label>>,
+    refused: &mut Option<Refusal<L>>,
 ) -> Option<C::Plan> {
     match member.look(shared) {
         Ok(plan) => return Some(plan),
-        Err(refusal) => *refused = Some(refusal.at(index).after(*refused)),
+        Err(refusal) => *refused = Some(placed(refusal, index).after(*refused)),
     }
     None
 }
 
 macro_rules! tuple {
-    ($($member:ident $at:tt)+) => {
-        impl<L: Copy, $($member: Claim<Label = L>),+> Claim for All<($($member,)+)> {
+    (A 0 $($member:ident $at:tt)*) => {
+        tuple!([A: Claim, $($member: Claim<Label: SameLabel<A::Label>>),*] A 0 $($member $at)*);
+    };
+    ([$($bounds:tt)+] $($member:ident $at:tt)+) => {
+        impl<$($bounds)+> Claim for All<($($member,)+)> {
             type Permit = ($($member::Permit,)+);
-            type Label = L;
+            type Label = A::Label;
             type Plan = ($($member::Plan,)+);
 
-            #[inline(always)]
-            fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<L>> {
+            const JOINS: bool = true;
+
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<A::Label>> {
                 let mut refused = None;
                 let plans = ($(look_at(($at, &self.0.$at), shared, &mut refused),)+);
                 Ok(($(match (plans.$at, refused) {
@@ -98,64 +130,29 @@ macro_rules! tuple {
                 },)+))
             }
 
-            #[inline(always)]
-            fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<L>> {
-                let mut permits = ($(None::<$member::Permit>,)+);
-                let lost = 'commit: {
-                    $(match self.0.$at.commit(plan.$at) {
-                        Ok(permit) => permits.$at = Some(permit),
-                        Err(lost) => break 'commit lost.at($at),
-                    })+
-                    return Ok(($(permits.$at.expect("every member has passed"),)+));
-                };
-                rarely(move || permits.undo());
-                Err(lost)
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<A::Label>> {
+                let permits = ($(match self.0.$at.commit(plan.$at) {
+                    Ok(permit) => Pending::new(permit),
+                    Err(lost) => return Err(placed(lost, $at)),
+                },)+);
+                Ok(($(permits.$at.keep(),)+))
+            }
+
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            fn copied(&self) -> impl Claim<Label = A::Label> {
+                All(($(self.0.$at.copied(),)+))
             }
 
             fn room(&self, shared: &mut Reading) -> u64 {
                 u64::MAX$(.min(self.0.$at.room(shared)))+
             }
 
-            fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-                $(self.0.$at.each_word(visit);)+
+            fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<A::Label>> {
+                let refusals = [$(self.0.$at.each_word(visit).map(|refusal| placed(refusal, $at))),+];
+                refusals.into_iter().fold(None, merged)
             }
         }
     };
 }
 for_tuples!(tuple);
-
-impl<C: Claim, const N: usize> Claim for All<Vec<C, N>> {
-    type Permit = Vec<C::Permit, N>;
-    type Label = C::Label;
-    type Plan = Vec<C::Plan, N>;
-
-    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<C::Label>> {
-        let mut refused = None;
-        let plans =
-            self.0.iter().enumerate().filter_map(|member| look_at(member, shared, &mut refused)).collect();
-        refused.map_or(Ok(plans), Err)
-    }
-
-    fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<C::Label>> {
-        let mut permits = Self::Permit::new();
-        for (member, plan) in self.0.iter().zip(plan) {
-            match member.commit(plan) {
-                Ok(permit) => permits.extend([permit]),
-                Err(lost) => {
-                    let lost = lost.at(permits.len());
-                    permits.undo();
-                    return Err(lost);
-                }
-            }
-        }
-        Ok(permits)
-    }
-
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.0.iter().map(|member| member.room(shared)).fold(u64::MAX, u64::min)
-    }
-
-    fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-        self.0.iter().for_each(|member| member.each_word(visit));
-    }
-}

@@ -1,8 +1,9 @@
-use super::Permit;
-use crate::config_error::{or_panic, require};
-use crate::rule::Batchable;
-use crate::rule::kind::Spent;
-use crate::{Clock, ConfigError, Limiter, Refusal};
+use super::{Charge, Claim};
+use crate::clock::{Clock, Reading};
+use crate::config_error::{ConfigError, or_panic, require};
+use crate::refusal::Refusal;
+use crate::rule::{Batchable, End};
+use crate::store::Limiter;
 
 /// One thread's handle on a limiter, which takes several units from the word at a time and hands them
 /// out with no atomic and no clock.
@@ -22,22 +23,21 @@ use crate::{Clock, ConfigError, Limiter, Refusal};
 /// # Ok::<(), Refusal>(())
 /// ```
 #[derive(Debug)]
-pub struct Batch<'a, R: Batchable<Kind = Spent>, C: Clock> {
+pub struct Batch<'a, R: Batchable, C: Clock> {
     limiter: &'a Limiter<R, C>,
     size: u64,
     left: u64,
-    /// The last charge, and its cost.
-    taken: Option<(Permit<&'a Limiter<R, C>>, u64)>,
+    last: Option<Charge<&'a Limiter<R, C>>>,
 }
 
-impl<R: Batchable<Kind = Spent>, C: Clock> Limiter<R, C> {
+impl<R: Batchable, C: Clock> Limiter<R, C> {
     /// A [handle](Batch) that takes up to `size` units at a time.
     ///
     /// # Panics
     /// Where [`try_batch`](Self::try_batch) fails.
     #[track_caller]
     pub fn batch(&self, size: u64) -> Batch<'_, R, C> {
-        Batch { limiter: self, size: or_panic(checked(size)), left: 0, taken: None }
+        Batch { limiter: self, size: or_panic(checked(size)), left: 0, last: None }
     }
 
     /// A [handle](Batch) that takes up to `size` units at a time.
@@ -54,7 +54,7 @@ fn checked(size: u64) -> Result<u64, ConfigError> {
     Ok(size)
 }
 
-impl<R: Batchable<Kind = Spent>, C: Clock> Batch<'_, R, C> {
+impl<R: Batchable, C: Clock> Batch<'_, R, C> {
     /// Uses one unit.
     ///
     /// # Errors
@@ -72,8 +72,9 @@ impl<R: Batchable<Kind = Spent>, C: Clock> Batch<'_, R, C> {
     fn take(&mut self) -> Result<u64, Refusal> {
         let mut cost = self.size;
         loop {
-            match self.limiter.cost(cost).try_acquire() {
-                Ok(permit) => return Ok(self.taken.insert((permit, cost)).1),
+            let claim = self.limiter.cost(cost);
+            match claim.look(&mut Reading::default()).and_then(|plan| claim.charge(plan)) {
+                Ok(charge) => return Ok(self.last.insert(charge).claim.terms.cost),
                 Err(refusal) if cost == 1 => return Err(refusal),
                 Err(_) => cost = self.limiter.remaining().clamp(1, cost - 1),
             }
@@ -81,11 +82,11 @@ impl<R: Batchable<Kind = Spent>, C: Clock> Batch<'_, R, C> {
     }
 }
 
-impl<R: Batchable<Kind = Spent>, C: Clock> Drop for Batch<'_, R, C> {
+impl<R: Batchable, C: Clock> Drop for Batch<'_, R, C> {
     fn drop(&mut self) {
-        if let Some((mut permit, cost)) = self.taken.take() {
-            permit.0.whole = permit.0.whole.map(|receipt| R::portion(receipt, self.left, cost));
-            permit.refund();
+        if let Some(charge) = self.last.as_mut().filter(|_| self.left > 0) {
+            charge.claim.terms.cost = self.left;
+            charge.end(End::Refund);
         }
     }
 }

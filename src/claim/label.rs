@@ -1,6 +1,7 @@
-use super::{Awaited, Claim, verbs};
-use crate::Refusal;
+use super::Claim;
 use crate::clock::Reading;
+use crate::refusal::Refusal;
+use crate::store::Visitor;
 
 /// A claim whose refusals carry a value of your own. [`Claim::label`] makes it.
 ///
@@ -21,7 +22,31 @@ pub struct Labelled<C, L> {
 }
 
 impl<C: Claim, L: Copy> Labelled<C, L> {
-    verbs!(Self, |claim| claim);
+    /// Charges the claim if it passes now.
+    ///
+    /// # Errors
+    /// A refusal, which charges nothing.
+    #[doc(alias("check", "check_n", "check_key", "check_key_n"))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn try_acquire(&self) -> Result<C::Permit, Refusal<L>> {
+        Claim::try_acquire(self)
+    }
+
+    /// Charges nothing, and so limits nothing: it only tells whether the claim would pass now. The call that
+    /// limits, as governor's `check` does, is [`try_acquire`](Self::try_acquire).
+    ///
+    /// # Errors
+    /// The refusal that `try_acquire` would give.
+    #[inline]
+    pub fn check(&self) -> Result<(), Refusal<L>> {
+        Claim::check(self)
+    }
+
+    /// The largest cost that would pass now.
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        Claim::remaining(self)
+    }
 }
 
 impl<C: Claim, L: Copy> Claim for Labelled<C, L> {
@@ -29,21 +54,28 @@ impl<C: Claim, L: Copy> Claim for Labelled<C, L> {
     type Label = L;
     type Plan = C::Plan;
 
-    #[inline(always)]
+    const JOINS: bool = C::JOINS;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn look(&self, shared: &mut Reading) -> Result<C::Plan, Refusal<L>> {
-        self.claim.look(shared).map_err(|refusal| refusal.labelled(self.label))
+        self.claim.look(shared).map_err(|refusal| refusal.with_label(self.label))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn commit(&self, plan: C::Plan) -> Result<C::Permit, Refusal<L>> {
-        self.claim.commit(plan).map_err(|refusal| refusal.labelled(self.label))
+        self.claim.commit(plan).map_err(|refusal| refusal.with_label(self.label))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn copied(&self) -> impl Claim<Label = L> {
+        self.claim.copied().label(self.label)
     }
 
     fn room(&self, shared: &mut Reading) -> u64 {
         self.claim.room(shared)
     }
 
-    fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-        self.claim.each_word(visit);
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<L>> {
+        self.claim.each_word(visit).map(|refusal| refusal.with_label(self.label))
     }
 }

@@ -1,24 +1,32 @@
 //! Claims: requests not yet made, and the permits that they give.
 
 mod all;
-mod ask;
 mod batch;
 mod label;
+mod list;
+mod optional;
 mod permit;
+mod settle;
 mod store_claim;
 mod stores;
+pub(crate) mod sum;
 
-pub use all::{All, all, all_of};
+pub use all::{All, SameLabel, all};
 pub use batch::Batch;
 pub use label::Labelled;
-pub use permit::{Attempt, Permit, Slot};
+pub use list::{List, all_of};
+pub use permit::{Attempt, Charge, Permit, Slot};
+pub use settle::{Held, Settle};
+pub(crate) use settle::{Pending, for_tuples};
 pub use store_claim::StoreClaim;
 pub use stores::Keys;
 
 use crate::clock::Reading;
-use crate::{Refusal, Settle};
+use crate::cpu::rarely;
+use crate::refusal::Refusal;
+use crate::store::Visitor;
 
-/// A request not yet made: a `&Limiter`, a [`StoreClaim`], an [`all`], or an `Option` of one, which passes
+/// A request not yet made: a `&Limiter`, a [`StoreClaim`], an [`all`](all()), or an `Option` of one, which passes
 /// when it is `None`.
 ///
 /// Each of those has the verbs as its own methods too. The trait is for code that takes any claim:
@@ -34,8 +42,8 @@ use crate::{Refusal, Settle};
 /// assert_eq!([status(&plan), status(plan.cost(5))], [200, 429]);
 /// ```
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a claim",
-    note = "a claim is `&limiter`, `table.key(..)`, `partition.part()`, `all(..)`, or an `Option` of one"
+    message = "`{Self}` is not a claim: write `&limiter`, `table.key(..)` or `partition.part()`",
+    label = "not a claim"
 )]
 pub trait Claim {
     /// What it gives when it passes.
@@ -47,18 +55,31 @@ pub trait Claim {
     ///
     /// # Errors
     /// A refusal, which charges nothing.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn try_acquire(&self) -> Result<Self::Permit, Refusal<Self::Label>> {
-        self.commit(self.look(&mut Reading::default())?)
+        let refusal = match self.look(&mut Reading::default()) {
+            Ok(plan) => match self.commit(plan) {
+                Ok(permit) => return Ok(permit),
+                Err(refusal) => refusal,
+            },
+            Err(refusal) => refusal,
+        };
+        if !Self::JOINS {
+            return Err(refusal);
+        }
+        let copy = self.copied();
+        Err(rarely(move || sum::verdict(&copy).and_then(Result::err).unwrap_or(refusal)))
     }
 
-    /// Tells whether the claim would pass now, and charges nothing.
+    /// Charges nothing, and so limits nothing: it only tells whether the claim would pass now. The call that
+    /// limits, as governor's `check` does, is [`try_acquire`](Self::try_acquire).
     ///
     /// # Errors
     /// The refusal that `try_acquire` would give.
     #[inline]
     fn check(&self) -> Result<(), Refusal<Self::Label>> {
-        self.look(&mut Reading::default()).map(drop)
+        let summed = if Self::JOINS { sum::verdict(self) } else { None };
+        summed.unwrap_or_else(|| self.look(&mut Reading::default()).map(drop))
     }
 
     /// The largest cost that would pass now.
@@ -67,7 +88,7 @@ pub trait Claim {
         self.room(&mut Reading::default())
     }
 
-    /// Puts a value of your own on this claim's refusals, to tell the members of an [`all`] apart.
+    /// Puts a value of your own on this claim's refusals, to tell the members of an [`all`](all()) apart.
     fn label<L: Copy>(self, label: L) -> Labelled<Self, L>
     where
         Self: Sized,
@@ -75,15 +96,18 @@ pub trait Claim {
         Labelled { claim: self, label }
     }
 
-    /// What `look` hands to `commit`.
+    // The rest are `Store`'s steps, over all the stores that the claim is on.
+
+    /// Whether it has members, and so may name a word twice.
+    #[doc(hidden)]
+    const JOINS: bool = false;
+
     #[doc(hidden)]
     type Plan;
 
-    /// Decides without charging. Claims on the default clock share the reading.
     #[doc(hidden)]
     fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<Self::Label>>;
 
-    /// Charges, deciding again if a racer has changed a word since `look`.
     #[doc(hidden)]
     fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<Self::Label>>;
 
@@ -91,79 +115,41 @@ pub trait Claim {
     fn room(&self, shared: &mut Reading) -> u64;
 
     #[doc(hidden)]
-    fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited));
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<Self::Label>>;
+
+    /// The same claim, for a slow path. Handing that `self` would keep the claim in memory on the fast path too,
+    /// where its cost and its rule are otherwise constants.
+    #[doc(hidden)]
+    fn copied(&self) -> impl Claim<Label = Self::Label>;
 }
 
-/// One of the words that a claim charges, as a waiter sees it.
-pub trait Awaited {
-    #[cfg(feature = "std")]
-    fn line(&self) -> crate::store::lines::Line;
-
-    /// Asks to be woken when a slot is freed, and then gives the word's refusal as it stands.
-    fn watch(&self) -> Option<Refusal>;
-}
-
-/// The verbs of `Claim` as a type's own methods, so that they need no import.
-macro_rules! verbs {
-    ($claim:ty, |$this:ident| $as_claim:expr) => {
-        /// Charges the claim if it passes now.
-        ///
-        /// # Errors
-        /// A refusal, which charges nothing.
-        #[inline(always)]
-        pub fn try_acquire(
-            &self,
-        ) -> Result<<$claim as Claim>::Permit, $crate::Refusal<<$claim as Claim>::Label>> {
-            let $this = self;
-            Claim::try_acquire($as_claim)
-        }
-
-        /// Tells whether the claim would pass now, and charges nothing.
-        ///
-        /// # Errors
-        /// The refusal that `try_acquire` would give.
-        #[inline]
-        pub fn check(&self) -> Result<(), $crate::Refusal<<$claim as Claim>::Label>> {
-            let $this = self;
-            Claim::check($as_claim)
-        }
-
-        /// The largest cost that would pass now.
-        #[inline]
-        pub fn remaining(&self) -> u64 {
-            let $this = self;
-            Claim::remaining($as_claim)
-        }
-    };
-}
-use verbs;
-
-impl<C: Claim> Claim for Option<C> {
-    type Permit = Option<C::Permit>;
+impl<C: Claim> Claim for &C {
+    type Permit = C::Permit;
     type Label = C::Label;
-    type Plan = Option<C::Plan>;
+    type Plan = C::Plan;
 
-    #[inline(always)]
-    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<C::Label>> {
-        match self {
-            Some(claim) => claim.look(shared).map(Some),
-            None => Ok(None),
-        }
+    const JOINS: bool = C::JOINS;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look(&self, shared: &mut Reading) -> Result<C::Plan, Refusal<C::Label>> {
+        C::look(self, shared)
     }
 
-    #[inline(always)]
-    fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<C::Label>> {
-        match (self, plan) {
-            (Some(claim), Some(plan)) => claim.commit(plan).map(Some),
-            _ => Ok(None),
-        }
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, plan: C::Plan) -> Result<C::Permit, Refusal<C::Label>> {
+        C::commit(self, plan)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn copied(&self) -> impl Claim<Label = C::Label> {
+        C::copied(self)
     }
 
     fn room(&self, shared: &mut Reading) -> u64 {
-        self.as_ref().map_or(u64::MAX, |claim| claim.room(shared))
+        C::room(self, shared)
     }
 
-    fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-        self.iter().for_each(|claim| claim.each_word(visit));
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {
+        C::each_word(self, visit)
     }
 }

@@ -1,70 +1,44 @@
 use core::fmt;
 
-use crate::rule::Arithmetic;
-use crate::rule::kind::Kind;
-use crate::store::{Cell, Handle, Store, rarely};
-use crate::{Outcome, Settle};
+use super::{Held, Settle, StoreClaim};
+use crate::rule::{End, Outcome};
+use crate::store::{Handle, Store};
 
-pub(super) type Receipt<P> = <<P as Handle>::Rule as Arithmetic>::Receipt;
-
-/// `Permit`, `Slot` or `Attempt`, as the rule says.
-pub(super) type PermitOf<P> =
-    <<<P as Handle>::Rule as Arithmetic>::Kind as Kind>::Pick<Permit<P>, Slot<P>, Attempt<P>>;
-
-/// What a request charged. It names its key by hash and not by slot, so it can never reach another key.
-#[derive(Debug)]
+/// What a claim charged: the inside of every permit. It names its key by hash and not by slot, so it can never
+/// reach another key.
 pub struct Charge<P: Handle> {
-    pub(super) store: P,
-    pub(super) hash: u64,
-    pub(super) part: Option<Receipt<P>>,
-    pub(super) whole: Option<Receipt<P>>,
+    pub(super) claim: StoreClaim<P>,
+    /// `None` once it has ended, and for a cost of 0.
+    pub(super) record: Option<<P::Target as Store>::Record>,
 }
 
 impl<P: Handle> Charge<P> {
-    /// The whole goes first, so that a racer that finds room in the part finds it in the whole too.
-    #[inline(always)]
-    fn give_back(&mut self, step: impl Fn(u64, Receipt<P>, Cell<'_, P::Target>) -> u64 + Copy) {
-        if let Some(receipt) = self.whole.take() {
-            let cell = Cell::new(&*self.store, self.store.words(), self.hash);
-            cell.release(move |word| step(word, receipt, cell));
-        }
-        if let (Some((_, words)), Some(receipt)) = (self.store.part(), self.part.take()) {
-            let cell = Cell::new(&*self.store, words, self.hash);
-            cell.release(move |word| step(word, receipt, cell));
+    /// Only the first call does anything.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn end(&mut self, end: End) {
+        if let Some(record) = self.record.take() {
+            self.claim.store.end(self.claim.address, self.claim.terms, record, end);
         }
     }
 
-    #[inline(always)]
-    fn refund(&mut self) {
-        self.give_back(|word, receipt, cell| P::Rule::refund(word, receipt, cell.clock));
-    }
-
-    pub(super) fn undo(&mut self) {
-        self.give_back(|word, receipt, cell| P::Rule::undo(word, receipt, cell.clock));
-    }
-
-    #[inline(always)]
-    fn report(&mut self, outcome: Outcome) {
-        let Some(receipt) = self.whole.take() else { return };
-        let cell = Cell::new(&*self.store, self.store.words(), self.hash);
-        let step = move |word| (P::Rule::report(word, receipt, outcome, cell.clock), ());
-        match outcome {
-            Outcome::Success => drop(cell.update(step)),
-            // If the table has filled since the permit was given, the failure has nowhere to be counted.
-            Outcome::Failure => drop(rarely(move || cell.upsert(step))),
+    /// `end`, for a rule that takes no reports.
+    #[inline]
+    fn give_back(&mut self, end: End) {
+        if !matches!(end, End::Report(_)) {
+            self.end(end);
         }
     }
 }
 
 /// The permit of a [`Gcra`](crate::Gcra), a [`FixedWindow`](crate::FixedWindow) or a
 /// [`Budget`](crate::Budget). Dropping it keeps the charge.
-pub struct Permit<P: Handle>(pub(super) Charge<P>);
+pub struct Permit<P: Handle>(Charge<P>);
 
 impl<P: Handle> Permit<P> {
     /// Gives the charge back, creating no capacity: a bucket gets the cost less what has refilled since,
     /// and a window or a budget gets it only if it is still the one that was charged.
     pub fn refund(mut self) {
-        self.0.refund();
+        self.0.end(End::Refund);
     }
 }
 
@@ -73,61 +47,103 @@ impl<P: Handle> Permit<P> {
 pub struct Slot<P: Handle>(Charge<P>);
 
 impl<P: Handle> Drop for Slot<P> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
-        self.0.refund();
+        self.0.end(End::Refund);
     }
 }
 
 /// The permit of a [`Breaker`](crate::Breaker). If it is only dropped, it counts as neither outcome.
+#[must_use = "a breaker learns nothing unless this is told `success()` or `failure()`"]
 pub struct Attempt<P: Handle>(Charge<P>);
 
 impl<P: Handle> Attempt<P> {
     /// Ends the streak of failures.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn success(mut self) {
-        self.0.report(Outcome::Success);
+        self.0.end(End::Report(Outcome::Success));
     }
 
     /// Adds to the streak, and starts the pause if that makes it long enough.
     pub fn failure(mut self) {
-        self.0.report(Outcome::Failure);
+        self.0.end(End::Report(Outcome::Failure));
     }
 }
 
-macro_rules! permit {
-    ($name:ident, reports: $reports:literal) => {
-        impl<P: Handle> From<Charge<P>> for $name<P> {
-            #[inline]
-            fn from(charge: Charge<P>) -> Self {
-                Self(charge)
-            }
-        }
-
-        impl<P: Handle> Settle for $name<P> {
-            fn refund(mut self) {
-                self.0.refund();
-            }
-
-            #[inline]
-            fn report(&mut self, outcome: Outcome) {
-                if $reports {
-                    self.0.report(outcome);
-                }
-            }
-
-            fn undo(mut self) {
-                self.0.undo();
-            }
-        }
-
-        impl<P: Handle> fmt::Debug for $name<P> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($name)).finish_non_exhaustive()
-            }
-        }
-    };
+/// It has a destructor, so that no program depends on its lacking one: a breaker that counts its attempts needs it.
+impl<P: Handle> Drop for Attempt<P> {
+    #[inline]
+    fn drop(&mut self) {}
 }
-permit!(Permit, reports: false);
-permit!(Slot, reports: false);
-permit!(Attempt, reports: true);
+
+impl<P: Handle> From<Charge<P>> for Permit<P> {
+    #[inline]
+    fn from(charge: Charge<P>) -> Self {
+        Self(charge)
+    }
+}
+
+impl<P: Handle> Settle for Permit<P> {
+    type Within<T: Settle> = T;
+
+    #[inline]
+    fn end(&mut self, end: End) {
+        self.0.give_back(end);
+    }
+}
+
+impl<P: Handle> From<Charge<P>> for Slot<P> {
+    #[inline]
+    fn from(charge: Charge<P>) -> Self {
+        Self(charge)
+    }
+}
+
+impl<P: Handle> Settle for Slot<P> {
+    type Within<T: Settle> = Held<T>;
+
+    #[inline]
+    fn end(&mut self, end: End) {
+        self.0.give_back(end);
+    }
+}
+
+impl<P: Handle> From<Charge<P>> for Attempt<P> {
+    #[inline]
+    fn from(charge: Charge<P>) -> Self {
+        Self(charge)
+    }
+}
+
+impl<P: Handle> Settle for Attempt<P> {
+    type Within<T: Settle> = Held<T>;
+
+    #[inline]
+    fn end(&mut self, end: End) {
+        self.0.end(end);
+    }
+}
+
+impl<P: Handle> fmt::Debug for Charge<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Charge").finish_non_exhaustive()
+    }
+}
+
+impl<P: Handle> fmt::Debug for Permit<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").finish_non_exhaustive()
+    }
+}
+
+impl<P: Handle> fmt::Debug for Slot<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Slot").finish_non_exhaustive()
+    }
+}
+
+impl<P: Handle> fmt::Debug for Attempt<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempt").finish_non_exhaustive()
+    }
+}

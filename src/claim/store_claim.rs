@@ -1,89 +1,81 @@
-use super::ask::{Ask, Ready, TABLE_FULL};
-use super::permit::{Charge, PermitOf, Receipt};
-use super::{Awaited, Claim, verbs};
+use core::fmt;
+
+use super::Claim;
+use super::permit::Charge;
 use crate::clock::Reading;
-use crate::rule::kind::Kind;
-use crate::rule::{Arithmetic, Time};
-use crate::store::{Cell, Handle, Store, rarely};
-use crate::{Breaker, Budget, Reason, Refusal};
+use crate::refusal::Refusal;
+use crate::rule::{Breaker, Budget, Rule};
+use crate::store::{Handle, Store, Terms, Visitor};
 
 /// A claim on one store: perhaps with a key, a cost, another rule, or a partition's share.
 ///
 /// `P` is how it holds the store: `&Limiter<Gcra>`, say, or `Arc<Keyed<String, InFlight>>`.
-#[derive(Clone, Copy, Debug)]
 #[must_use = "a claim does nothing until it is acquired"]
 pub struct StoreClaim<P: Handle> {
-    store: P,
-    hash: u64,
-    cost: u64,
-    rule: Option<P::Rule>,
-    part: bool,
+    pub(super) store: P,
+    pub(super) address: <P::Target as Store>::Address,
+    pub(super) terms: Terms<P::Rule>,
 }
-
-const NO_SHARE: Refusal = Refusal::untimed(Reason::TooLarge).of_share();
 
 impl<P: Handle> StoreClaim<P> {
     #[inline]
-    pub(super) fn new(store: P, hash: u64, part: bool) -> Self {
-        Self { store, hash, cost: 1, rule: None, part }
+    pub(super) fn new(store: P, address: <P::Target as Store>::Address) -> Self {
+        Self { store, address, terms: Terms { cost: 1, rule: None } }
     }
 
     /// Asks for `cost` units in place of 1. A cost of 0 always passes, and changes nothing.
     #[inline]
     pub fn cost(self, cost: u64) -> Self {
-        Self { cost, ..self }
+        Self { terms: Terms { cost, ..self.terms }, ..self }
     }
 
-    /// Judges the same state by another rule, at once and with no reset. On a partition's `part()`,
-    /// `rule` is the whole's.
+    /// Judges the same state by another rule: counts stay, a bucket keeps its time until full, and a window or
+    /// a pause its end. On a partition's `part()`, `rule` is the whole's.
     #[inline]
     pub fn rule(self, rule: P::Rule) -> Self {
-        Self { rule: Some(rule), ..self }
+        Self { terms: Terms { rule: Some(rule), ..self.terms }, ..self }
     }
 
-    verbs!(Self, |claim| claim);
+    /// Charges the claim if it passes now.
+    ///
+    /// # Errors
+    /// A refusal, which charges nothing.
+    #[doc(alias("check", "check_n", "check_key", "check_key_n"))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn try_acquire(&self) -> Result<<P::Rule as Rule>::Permit<P>, Refusal> {
+        Claim::try_acquire(self)
+    }
+
+    /// Charges nothing, and so limits nothing: it only tells whether the claim would pass now. The call that
+    /// limits, as governor's `check` does, is [`try_acquire`](Self::try_acquire).
+    ///
+    /// # Errors
+    /// The refusal that `try_acquire` would give.
+    #[inline]
+    pub fn check(&self) -> Result<(), Refusal> {
+        Claim::check(self)
+    }
+
+    /// The largest cost that would pass now.
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        Claim::remaining(self)
+    }
 
     /// Makes the state fresh, and starts a budget's next cycle. In-flight slots stay held.
     /// On a partition, `part()` resets the part alone and `whole()` resets both.
     pub fn reset(&self) {
-        self.clear();
+        self.store.clear(self.address);
     }
 
-    /// Resets, and tells whether that ended a live state.
-    pub(super) fn clear(&self) -> bool {
-        let part = self.store.part().is_some_and(|(_, words)| self.cell(words).reset());
-        if self.part { part } else { self.cell(self.store.words()).reset() }
-    }
-
-    #[inline]
-    fn cell<'a>(&'a self, words: &'a <P::Target as Store>::Words) -> Cell<'a, P::Target> {
-        Cell::new(&*self.store, words, self.hash)
-    }
-
-    #[inline(always)]
-    fn whole(&self) -> Ask<'_, P::Target> {
-        Ask {
-            cell: self.cell(self.store.words()),
-            stored: self.store.rule(),
-            own: self.rule,
-            cost: self.cost,
-        }
-    }
-
-    /// The ask of the part's word, if this is a claim on a part.
-    #[inline(always)]
-    fn part(&self) -> Result<Option<Ask<'_, P::Target>>, Refusal> {
-        let (Some((stored, words)), true) = (self.store.part(), self.part) else { return Ok(None) };
-        let own = match self.rule {
-            Some(whole) => Some(self.store.share_of(whole).ok_or(NO_SHARE)?),
+    /// `Claim::commit`, before the charge becomes its rule's kind of permit.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn charge(&self, plan: <Self as Claim>::Plan) -> Result<Charge<P>, Refusal> {
+        let record = match plan {
+            Some(plan) => Some(self.store.commit(self.address, self.terms, plan)?),
             None => None,
         };
-        Ok(Some(Ask { cell: self.cell(words), stored, own, cost: self.cost }))
-    }
-
-    /// Changes the whole's word, giving the key a slot if it has none.
-    fn force(&self, change: impl Fn(u64) -> u64) -> Result<(), Refusal> {
-        self.whole().cell.upsert(|word| (change(word), ())).map_err(|_| TABLE_FULL)
+        Ok(Charge { claim: self.clone(), record })
     }
 }
 
@@ -93,14 +85,14 @@ impl<P: Handle<Rule = Breaker>> StoreClaim<P> {
     /// # Errors
     /// `TableFull`, if the key is new and the table has no room.
     pub fn trip(&self) -> Result<(), Refusal> {
-        self.force(|word| self.whole().rule().trip(word, self.store.clock().nanos()))
+        self.store.force(self.address, self.terms.rule, |rule, word, now| rule.trip(word, now()))
     }
 }
 
 impl<P: Handle<Rule = Budget>> StoreClaim<P> {
     /// The units charged in this cycle.
     pub fn spent(&self) -> u64 {
-        self.whole().cell.load().map_or(0, |found| Budget::spent(found.word))
+        self.store.peek(self.address).map_or(0, Budget::spent)
     }
 
     /// Sets the units charged in this cycle, to restore a saved figure. One above 10¹³, which exhausts
@@ -109,65 +101,59 @@ impl<P: Handle<Rule = Budget>> StoreClaim<P> {
     /// # Errors
     /// `TableFull`, if the key is new and the table has no room.
     pub fn set_spent(&self, spent: u64) -> Result<(), Refusal> {
-        if spent == 0 && self.whole().cell.load().is_none() {
+        if spent == 0 && self.store.peek(self.address).is_none() {
             return Ok(());
         }
-        self.force(|word| Budget::with_spent(word, spent))
+        self.store.force(self.address, None, |_, word, _| Budget::with_spent(word, spent))
     }
 }
 
 impl<P: Handle> Claim for StoreClaim<P> {
-    type Permit = PermitOf<P>;
+    type Permit = <P::Rule as Rule>::Permit<P>;
     type Label = ();
-    /// The part's and the whole's.
-    type Plan = (Option<Ready<Receipt<P>>>, Option<Ready<Receipt<P>>>);
+    /// `None` for a cost of 0, which the store is never asked about.
+    type Plan = Option<<P::Target as Store>::Plan>;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal> {
-        if self.cost == 0 {
-            return Ok((None, None));
-        }
-        let part = match self.part() {
-            Ok(Some(part)) => part.look(shared),
-            Ok(None) => Ok(None),
-            Err(no_share) => Err(no_share),
-        };
-        match (part, self.whole().look(shared)) {
-            (Ok(part), Ok(whole)) => Ok((part, whole)),
-            (Ok(_), Err(whole)) => Err(whole),
-            (Err(part), Ok(_)) => Err(part.of_share()),
-            (Err(part), Err(whole)) => Err(whole.after(Some(part.of_share()))),
+        if self.terms.cost == 0 {
+            Ok(None)
+        } else {
+            Ok(Some(self.store.look(self.address, self.terms, shared)?))
         }
     }
 
-    #[inline(always)]
-    fn commit(&self, (part, whole): Self::Plan) -> Result<Self::Permit, Refusal> {
-        let mut charge = Charge { store: self.store.clone(), hash: self.hash, part: None, whole: None };
-        if self.cost > 0 {
-            if let Some(ask) = self.part()? {
-                charge.part = Some(ask.commit(part).map_err(Refusal::of_share)?);
-            }
-            match self.whole().commit(whole) {
-                Ok(receipt) => charge.whole = Some(receipt),
-                Err(refusal) => {
-                    if charge.part.is_some() {
-                        rarely(move || charge.undo());
-                    }
-                    return Err(refusal);
-                }
-            }
-        }
-        Ok(<P::Rule as Arithmetic>::Kind::pick(charge))
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal> {
+        Ok(self.charge(plan)?.into())
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn copied(&self) -> impl Claim<Label = ()> {
+        StoreClaim { store: &*self.store, address: self.address, terms: self.terms }
     }
 
     fn room(&self, shared: &mut Reading) -> u64 {
-        let part = self.part().map_or(0, |part| part.map_or(u64::MAX, |part| part.room(shared)));
-        part.min(self.whole().room(shared))
+        self.store.room(self.address, self.terms.rule, shared)
     }
 
-    fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-        if self.cost > 0 {
-            self.part().into_iter().flatten().chain([self.whole()]).for_each(|ask| visit(&ask));
-        }
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        if self.terms.cost == 0 { None } else { self.store.each_word(self.address, self.terms, visit) }
+    }
+}
+
+impl<P: Handle> Clone for StoreClaim<P> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { store: self.store.clone(), ..*self }
+    }
+}
+
+impl<P: Handle + Copy> Copy for StoreClaim<P> {}
+
+impl<P: Handle> fmt::Debug for StoreClaim<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Terms { cost, rule } = &self.terms;
+        f.debug_struct("StoreClaim").field("cost", cost).field("rule", rule).finish_non_exhaustive()
     }
 }

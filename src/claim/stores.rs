@@ -2,21 +2,46 @@
 
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 use alloc::sync::Arc;
-use core::ops::Deref;
 
-use super::{Awaited, Claim, StoreClaim, verbs};
-use crate::clock::Reading;
-use crate::rule::Divisible;
-use crate::store::{Handle, Memory};
-use crate::{Breaker, Budget, Clock, Key, KeyHasher, KeyedStore, Limiter, Partition, Refusal, Rule};
+use super::{Claim, StoreClaim};
+use crate::clock::{Clock, Reading};
+use crate::refusal::Refusal;
+use crate::rule::{Breaker, Budget, Divisible, Rule};
+use crate::store::{
+    Handle, HasKeys, Key, KeyHasher, KeyedStore, Limiter, Memory, Partition, Plan, Side, Store, Visitor,
+};
 
 impl<R: Rule, C: Clock> Limiter<R, C> {
     #[inline]
     fn claim(&self) -> StoreClaim<&Self> {
-        StoreClaim::new(self, 0, false)
+        StoreClaim::new(self, 0)
     }
 
-    verbs!(StoreClaim<&Self>, |limiter| &limiter.claim());
+    /// Charges the claim if it passes now.
+    ///
+    /// # Errors
+    /// A refusal, which charges nothing.
+    #[doc(alias("check", "check_n", "check_key", "check_key_n"))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn try_acquire(&self) -> Result<R::Permit<&Self>, Refusal> {
+        Claim::try_acquire(&self.claim())
+    }
+
+    /// Charges nothing, and so limits nothing: it only tells whether the claim would pass now. The call that
+    /// limits, as governor's `check` does, is [`try_acquire`](Self::try_acquire).
+    ///
+    /// # Errors
+    /// The refusal that `try_acquire` would give.
+    #[inline]
+    pub fn check(&self) -> Result<(), Refusal> {
+        Claim::check(&self.claim())
+    }
+
+    /// The largest cost that would pass now.
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        Claim::remaining(&self.claim())
+    }
 
     /// A claim of `cost` units. See [`StoreClaim::cost`].
     #[inline]
@@ -49,7 +74,7 @@ impl<R: Rule, C: Clock> Limiter<R, C> {
     /// ```
     #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub fn owned(self: &Arc<Self>) -> StoreClaim<Arc<Self>> {
-        StoreClaim::new(Arc::clone(self), 0, false)
+        StoreClaim::new(Arc::clone(self), 0)
     }
 }
 
@@ -73,145 +98,153 @@ impl<C: Clock> Limiter<Budget, C> {
     }
 }
 
-/// Makes a type a claim that stands for another.
-macro_rules! stands_for {
-    ([$($generics:tt)+] $type:ty => $claim:ty, |$this:ident| $as_claim:expr) => {
-        impl<'a, $($generics)+> Claim for &'a $type {
-            type Permit = <$claim as Claim>::Permit;
-            type Label = <$claim as Claim>::Label;
-            type Plan = <$claim as Claim>::Plan;
+impl<'a, R: Rule, C: Clock> Claim for &'a Limiter<R, C> {
+    type Permit = R::Permit<&'a Limiter<R, C>>;
+    type Label = ();
+    type Plan = Option<Plan>;
 
-            #[inline(always)]
-            fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<Self::Label>> {
-                let $this = *self;
-                <$claim>::look($as_claim, shared)
-            }
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look(&self, shared: &mut Reading) -> Result<Option<Plan>, Refusal> {
+        self.claim().look(shared)
+    }
 
-            #[inline(always)]
-            fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<Self::Label>> {
-                let $this = *self;
-                <$claim>::commit($as_claim, plan)
-            }
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, plan: Option<Plan>) -> Result<Self::Permit, Refusal> {
+        self.claim().commit(plan)
+    }
 
-            fn room(&self, shared: &mut Reading) -> u64 {
-                let $this = *self;
-                <$claim>::room($as_claim, shared)
-            }
+    #[inline]
+    fn copied(&self) -> impl Claim<Label = ()> {
+        *self
+    }
 
-            fn each_word(&self, visit: &mut dyn FnMut(&dyn Awaited)) {
-                let $this = *self;
-                <$claim>::each_word($as_claim, visit);
-            }
-        }
-    };
+    fn room(&self, shared: &mut Reading) -> u64 {
+        self.claim().room(shared)
+    }
+
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        self.claim().each_word(visit)
+    }
 }
-stands_for!([T: Claim] T => T, |claim| claim);
-stands_for!([R: Rule, C: Clock] Limiter<R, C> => StoreClaim<&'a Limiter<R, C>>, |limiter| &limiter.claim());
+
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-stands_for!([R: Rule, C: Clock] Arc<Limiter<R, C>> => StoreClaim<&'a Limiter<R, C>>, |limiter| &limiter.claim());
+impl<'a, R: Rule, C: Clock> Claim for &'a Arc<Limiter<R, C>> {
+    type Permit = R::Permit<&'a Limiter<R, C>>;
+    type Label = ();
+    type Plan = Option<Plan>;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look(&self, shared: &mut Reading) -> Result<Option<Plan>, Refusal> {
+        self.claim().look(shared)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, plan: Option<Plan>) -> Result<Self::Permit, Refusal> {
+        self.claim().commit(plan)
+    }
+
+    #[inline]
+    fn copied(&self) -> impl Claim<Label = ()> {
+        *self
+    }
+
+    fn room(&self, shared: &mut Reading) -> u64 {
+        self.claim().room(shared)
+    }
+
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        self.claim().each_word(visit)
+    }
+}
 
 /// A keyed store, or one side of a keyed partition, before a key is named.
 #[derive(Clone, Copy, Debug)]
-pub struct Keys<P> {
+pub struct Keys<P, A = u64> {
     store: P,
-    part: bool,
+    side: A,
 }
 
-/// A store whose words are found by key.
-pub trait HasKeys {
-    type Key;
-
-    fn hash_of(&self, key: impl Key<Self::Key>) -> u64;
-}
-
-impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> HasKeys for KeyedStore<K, R, C, H, M> {
-    type Key = K;
-
-    #[inline(always)]
-    fn hash_of(&self, key: impl Key<K>) -> u64 {
-        self.hash(key)
-    }
-}
-
-impl<S: HasKeys + crate::store::Store> HasKeys for Partition<S> {
-    type Key = S::Key;
-
-    #[inline(always)]
-    fn hash_of(&self, key: impl Key<S::Key>) -> u64 {
-        self.whole.hash_of(key)
-    }
-}
-
-impl<S: HasKeys, P: Handle + Deref<Target = S>> Keys<P> {
+impl<P: Handle<Target: HasKeys<Address = A>>, A: Copy> Keys<P, A> {
     /// A claim of cost 1 on this key.
-    #[inline(always)]
-    pub fn key(&self, key: impl Key<S::Key>) -> StoreClaim<P> {
-        StoreClaim::new(self.store.clone(), self.store.hash_of(key), self.part)
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn key(&self, key: impl Key<<P::Target as HasKeys>::Key>) -> StoreClaim<P> {
+        StoreClaim::new(self.store.clone(), self.store.address(self.side, key))
     }
 }
 
 impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// A claim of cost 1 on this key. It keeps the key's hash, and does not borrow the key.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, key: impl Key<K>) -> StoreClaim<&Self> {
-        StoreClaim::new(self, self.hash(key), false)
+        StoreClaim::new(self, self.address(0, key))
     }
 
     /// Forgets a key's state, which frees its slot, and tells whether there was any to forget.
     /// A key with in-flight slots held stays until they are dropped.
     pub fn remove(&self, key: impl Key<K>) -> bool {
-        self.key(key).clear()
+        self.clear(self.address(0, key))
     }
 
     /// Gives claims whose permits keep the table alive, and so can move to another thread or task.
     #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub fn owned(self: &Arc<Self>) -> Keys<Arc<Self>> {
-        Keys { store: Arc::clone(self), part: false }
+        Keys { store: Arc::clone(self), side: 0 }
     }
-}
-
-macro_rules! sides {
-    ($side:ident, $new:expr) => {
-        /// The traffic that is capped at the share, and charged to the whole as well.
-        #[inline]
-        pub fn part(&self) -> $side<&Self> {
-            $new(self, true)
-        }
-
-        /// All other traffic.
-        #[inline]
-        pub fn whole(&self) -> $side<&Self> {
-            $new(self, false)
-        }
-
-        /// [`part`](Self::part), with permits that keep the partition alive.
-        #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-        pub fn owned_part(self: &Arc<Self>) -> $side<Arc<Self>> {
-            $new(Arc::clone(self), true)
-        }
-
-        /// [`whole`](Self::whole), with permits that keep the partition alive.
-        #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-        pub fn owned_whole(self: &Arc<Self>) -> $side<Arc<Self>> {
-            $new(Arc::clone(self), false)
-        }
-    };
 }
 
 impl<R: Divisible, C: Clock> Partition<Limiter<R, C>> {
-    sides!(StoreClaim, |store, part| StoreClaim::new(store, 0, part));
+    /// The traffic that is capped at the share, and charged to the whole as well.
+    #[inline]
+    pub fn part(&self) -> StoreClaim<&Self> {
+        StoreClaim::new(self, Side::PART)
+    }
+
+    /// All other traffic.
+    #[inline]
+    pub fn whole(&self) -> StoreClaim<&Self> {
+        StoreClaim::new(self, Side::WHOLE)
+    }
+
+    /// [`part`](Self::part), with permits that keep the partition alive.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    pub fn owned_part(self: &Arc<Self>) -> StoreClaim<Arc<Self>> {
+        StoreClaim::new(Arc::clone(self), Side::PART)
+    }
+
+    /// [`whole`](Self::whole), with permits that keep the partition alive.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    pub fn owned_whole(self: &Arc<Self>) -> StoreClaim<Arc<Self>> {
+        StoreClaim::new(Arc::clone(self), Side::WHOLE)
+    }
 }
 
 impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> Partition<KeyedStore<K, R, C, H, M>> {
-    sides!(Keys, |store, part| Keys { store, part });
+    /// The traffic that is capped at the share, and charged to the whole as well.
+    #[inline]
+    pub fn part(&self) -> Keys<&Self, Side> {
+        Keys { store: self, side: Side::PART }
+    }
+
+    /// All other traffic.
+    #[inline]
+    pub fn whole(&self) -> Keys<&Self, Side> {
+        Keys { store: self, side: Side::WHOLE }
+    }
+
+    /// [`part`](Self::part), with permits that keep the partition alive.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    pub fn owned_part(self: &Arc<Self>) -> Keys<Arc<Self>, Side> {
+        Keys { store: Arc::clone(self), side: Side::PART }
+    }
+
+    /// [`whole`](Self::whole), with permits that keep the partition alive.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    pub fn owned_whole(self: &Arc<Self>) -> Keys<Arc<Self>, Side> {
+        Keys { store: Arc::clone(self), side: Side::WHOLE }
+    }
 
     /// See [`KeyedStore::remove`].
     pub fn remove(&self, key: impl Key<K>) -> bool {
-        self.whole().key(key).clear()
-    }
-
-    /// The whole's [`live_keys`](KeyedStore::live_keys).
-    pub fn live_keys(&self) -> usize {
-        self.whole.live_keys()
+        self.clear(self.address(Side::WHOLE, key))
     }
 }

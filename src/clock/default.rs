@@ -11,7 +11,8 @@ mod hosted {
     use std::time::Instant;
 
     use super::DefaultClock;
-    use crate::clock::{Clock, Sealed, nanos};
+    use crate::clock::{Clock, nanos};
+    use crate::seal::Seal;
 
     const CLOCK_SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
     const FRACTION_BITS: u32 = 32;
@@ -42,7 +43,7 @@ mod hosted {
             SOURCE.get_or_init(|| Self::choose(&std::fs::read_to_string(CLOCK_SOURCES).unwrap_or_default()))
         }
 
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         fn now_nanos(&self) -> u64 {
             match self {
                 Self::Counter { counter, zero, nanos_per_tick } => {
@@ -68,13 +69,13 @@ mod hosted {
     }
 
     impl Clock for DefaultClock {
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         fn now_nanos(&self) -> u64 {
             Source::get().now_nanos()
         }
 
         #[inline]
-        fn is_default(&self, _: Sealed) -> bool {
+        fn is_default(&self, _: Seal) -> bool {
             true
         }
     }

@@ -12,7 +12,8 @@ pub use tick::TickClock;
 #[cfg(feature = "std")]
 pub use utc::UtcClock;
 
-use crate::rule::{END_OF_TIME, Time};
+use crate::rule::END_OF_TIME;
+use crate::seal::Seal;
 
 /// A source of time.
 ///
@@ -34,68 +35,68 @@ pub trait Clock {
 
     #[doc(hidden)]
     #[inline]
-    fn is_default(&self, _: Sealed) -> bool {
+    fn is_default(&self, _: Seal) -> bool {
         false
     }
 }
 
-/// Keeps other crates from calling or overriding a method.
-#[derive(Debug)]
-pub struct Sealed;
+impl<C: Clock + ?Sized> Clock for &C {
+    #[inline]
+    fn now_nanos(&self) -> u64 {
+        C::now_nanos(self)
+    }
 
-macro_rules! through {
-    ($pointer:ty) => {
-        impl<C: Clock + ?Sized> Clock for $pointer {
-            #[inline]
-            fn now_nanos(&self) -> u64 {
-                C::now_nanos(self)
-            }
-
-            #[inline]
-            fn is_default(&self, sealed: Sealed) -> bool {
-                C::is_default(self, sealed)
-            }
-        }
-    };
-}
-through!(&C);
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-through!(alloc::sync::Arc<C>);
-
-impl<C: Clock> Time for &C {
-    #[inline(always)]
-    fn nanos(self) -> u64 {
-        self.now_nanos().min(END_OF_TIME)
+    #[inline]
+    fn is_default(&self, seal: Seal) -> bool {
+        C::is_default(self, seal)
     }
 }
 
-/// A reading that is taken when it is first needed, and then kept.
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+impl<C: Clock + ?Sized> Clock for alloc::sync::Arc<C> {
+    #[inline]
+    fn now_nanos(&self) -> u64 {
+        C::now_nanos(self)
+    }
+
+    #[inline]
+    fn is_default(&self, seal: Seal) -> bool {
+        C::is_default(self, seal)
+    }
+}
+
+/// The time as rules get it.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(crate) fn now(clock: &impl Clock) -> u64 {
+    clock.now_nanos().min(END_OF_TIME)
+}
+
+/// A reading of a clock that is taken when it is first needed, and then kept.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading(Option<u64>);
 
 impl Reading {
-    #[inline(always)]
-    pub(crate) fn of<C: Clock>(&mut self, clock: &C) -> impl Time {
-        (self, clock)
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn of(&mut self, clock: &impl Clock) -> u64 {
+        match self.0 {
+            Some(nanos) => nanos,
+            None => *self.0.insert(now(clock)),
+        }
     }
 
     #[inline]
     pub(crate) fn is_taken(&self) -> bool {
         self.0.is_some()
     }
-}
 
-impl<C: Clock> Time for (&mut Reading, &C) {
-    #[inline(always)]
-    fn nanos(self) -> u64 {
-        match self {
-            (Reading(Some(nanos)), _) => *nanos,
-            (Reading(unread), clock) => *unread.insert(clock.nanos()),
-        }
+    /// The reading for a member of an `all`. Those on the default clock share this one.
+    #[inline]
+    pub(crate) fn or<'a>(&'a mut self, own: &'a mut Self, clock: &impl Clock) -> &'a mut Self {
+        if clock.is_default(Seal) { self } else { own }
     }
 }
 
 /// Whole nanoseconds, for a clock: a span too long for them is the latest time there is.
-pub(crate) fn nanos(span: core::time::Duration) -> u64 {
-    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
+pub(crate) const fn nanos(span: core::time::Duration) -> u64 {
+    span.as_secs().saturating_mul(1_000_000_000).saturating_add(span.subsec_nanos() as u64)
 }

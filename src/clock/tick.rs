@@ -1,10 +1,9 @@
 use core::fmt;
 
 use super::Clock;
-use crate::ConfigError;
 use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{AcqRel, Acquire};
-use crate::config_error::{or_panic, require};
+use crate::config_error::{ConfigError, or_panic, require};
 
 /// Widens a hardware counter that counts up and wraps into nanoseconds.
 ///

@@ -52,7 +52,7 @@ macro_rules! tuple {
         }
     };
 }
-crate::settle::for_tuples!(tuple);
+crate::claim::for_tuples!(tuple);
 
 /// SHA-256 of the parts, each after its length as eight big-endian bytes.
 pub(super) fn digest(key: &impl RedisKey) -> KeyDigest {

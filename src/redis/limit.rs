@@ -171,4 +171,4 @@ macro_rules! tuple {
         }
     };
 }
-crate::settle::for_tuples!(tuple);
+crate::claim::for_tuples!(tuple);

@@ -7,8 +7,10 @@ use std::format;
 use std::vec::Vec;
 
 use super::key::KeyDigest;
+use crate::claim::sum::refusal_of_sum;
 use crate::rule::budget::MAX_SPENT;
-use crate::rule::{Arithmetic, breaker, window};
+use crate::rule::grid::Grid;
+use crate::rule::{Rule, breaker, window};
 use crate::{Breaker, Budget, FixedWindow, Gcra, InFlight, Reason, Refusal, Share};
 
 pub(super) const GIGA: u64 = 1_000_000_000;
@@ -19,6 +21,7 @@ pub(super) type State = [u64; 3];
 macro_rules! any_rule {
     ($($rule:ident)+) => {
         #[derive(Clone, Copy, Debug)]
+        #[allow(unnameable_types, reason = "it seals `RedisLimit`")]
         pub enum AnyRule {
             $($rule($rule)),+
         }
@@ -30,15 +33,15 @@ macro_rules! any_rule {
         })+
 
         impl AnyRule {
-            fn refusal(self, state: State, now: u64, cost: u64) -> Option<Refusal> {
+            fn charge(self, word: u64, now: u64, cost: u64) -> Result<u64, Refusal> {
                 match self {
-                    $(Self::$rule(rule) => rule.charge(self.word(state), now, cost).err()),+
+                    $(Self::$rule(rule) => Ok(rule.charge(word, cost, || now)?.word)),+
                 }
             }
 
             fn remaining(self, state: State, now: u64) -> u64 {
                 match self {
-                    $(Self::$rule(rule) => rule.remaining(self.word(state), now)),+
+                    $(Self::$rule(rule) => rule.remaining(self.word(state), || now)),+
                 }
             }
         }
@@ -50,7 +53,7 @@ impl AnyRule {
     fn word(self, [a, b, c]: State) -> u64 {
         match self {
             Self::Gcra(_) => a * GIGA + b,
-            Self::FixedWindow(_) => window::State { end_ms: a, cuts: 0, used: c }.word(),
+            Self::FixedWindow(_) => window::State { end_ms: a, used: c }.word(),
             Self::Breaker(_) => breaker::State { until_ms: a, tag: b, streak: c }.word(),
             Self::InFlight(_) | Self::Budget(_) => a,
         }
@@ -67,6 +70,7 @@ impl AnyRule {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[allow(unnameable_types, reason = "it seals `RedisClaims`")]
 pub struct Member<L> {
     pub(super) name: &'static str,
     pub(super) key: KeyDigest,
@@ -95,14 +99,18 @@ impl<L: Copy> Member<L> {
         }
     }
 
-    pub(super) fn refusal(&self, state: State, now: u64) -> Option<Refusal<L>> {
-        let too_large = Some(Refusal::untimed(Reason::TooLarge));
-        let refusal = self.rule().map_or(too_large, |rule| rule.refusal(state, now, self.cost))?;
-        Some(
-            if self.share.is_some() { refusal.of_share() } else { refusal }
-                .at(self.index)
-                .labelled(self.label),
-        )
+    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {
+        self.rule().ok_or(Refusal::untimed(Reason::TooLarge))?.charge(word, now, self.cost)
+    }
+
+    /// Its refusal, when it is asked after `earlier` members, some of which may name the same word.
+    pub(super) fn refusal(&self, earlier: &[Self], state: State, now: u64) -> Option<Refusal<L>> {
+        let id = |member: &Self| (member.key, member.name, member.kind().0, member.share.is_some());
+        let namings = earlier.iter().filter(|member| id(member) == id(self)).chain([self]);
+        let charge_all = |word, now| namings.clone().try_fold(word, |word, member| member.charge(word, now));
+        let refusal = refusal_of_sum(self.whole.word(state), now, charge_all)?;
+        let refusal = if self.share.is_some() { refusal.of_share() } else { refusal };
+        Some(refusal.with_index(self.index).with_label(self.label))
     }
 
     pub(super) fn remaining(&self, state: State, now: u64) -> u64 {
@@ -112,14 +120,19 @@ impl<L: Copy> Member<L> {
     /// Six doubles: the kind, the cost, and four of the rule's.
     /// Then a bucket's grid, if it needs one, or a slot's lease.
     pub(super) fn figures(&self, lease_ms: u64, lease: &str) -> Vec<u8> {
-        let too_large = self.refusal([0; 3], 0).is_some_and(|refusal| refusal.reason() == Reason::TooLarge);
+        let too_large = self.charge(0, 0).is_err_and(|refusal| refusal.reason() == Reason::TooLarge);
         let mut numbers = Vec::from([self.kind().0, self.cost]);
         match self.rule().filter(|_| !too_large) {
             // No kind, and a cost of 1 against a limit of 0: it refuses, and is never written.
             None => numbers = Vec::from([0, 1, 0, 0, 0, 0]),
             Some(AnyRule::Gcra(rule)) => numbers.extend(bucket(rule, self.cost)),
             Some(AnyRule::FixedWindow(rule)) => {
-                numbers.extend([rule.count.into(), rule.period_ms.into(), u64::from(rule.aligned), 0]);
+                numbers.extend([
+                    rule.count.into(),
+                    rule.period_ms.into(),
+                    u64::from(rule.aligned),
+                    self.share.is_some().into(),
+                ]);
             }
             Some(AnyRule::InFlight(rule)) => numbers.extend([rule.slots(), lease_ms, 0, 0]),
             Some(AnyRule::Breaker(rule)) => numbers.extend([rule.failures, rule.pause_ms, 0, 0]),
@@ -143,12 +156,13 @@ impl<L: Copy> Member<L> {
     }
 }
 
-/// Pairs of seconds and nanoseconds: the charge's span rounded down, and the bucket's depth. If the span was
-/// rounded, then what `carries` in the script needs to find the grid without a wide multiplication.
+/// Pairs of seconds and nanoseconds: the charge's span rounded down, and the bucket's depth. If the interval
+/// is not whole nanoseconds, then what the script needs to find the grid without a wide multiplication.
 fn bucket(rule: Gcra, cost: u64) -> impl Iterator<Item = u64> {
-    let [count, period, giga] = [rule.count, rule.period, GIGA].map(u128::from);
+    let Grid { count, period } = rule.grid;
+    let [count, period, giga] = [count, period, GIGA].map(u128::from);
     let (span, left) = (u128::from(cost) * period / count, u128::from(cost) * period % count);
     let figures = [span, rule.depth.into(), left, count, period, giga * count % period, giga % count];
-    let needed = if left == 0 { 2 } else { figures.len() };
+    let needed = if count == 1 { 2 } else { figures.len() };
     figures.into_iter().take(needed).flat_map(|figure| [figure as u64 / GIGA, figure as u64 % GIGA])
 }

@@ -7,7 +7,7 @@ use ::redis::IntoConnectionInfo;
 
 use super::key::is_name;
 use super::{DECIDE, Redis, RedisFailure, SETTLE};
-use crate::ConfigError;
+use crate::config_error::ConfigError;
 use crate::config_error::require;
 
 /// How to use Redis. Servers that share limits must agree on the prefix and the secret.

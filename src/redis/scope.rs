@@ -7,8 +7,9 @@ use super::member::{AnyRule, GIGA, Member, State};
 use super::permit::Leases;
 use super::router::{Call, slot_of};
 use super::{Denied, Redis, RedisClaim, RedisClaims, RedisFailure, RedisPermit};
+use crate::claim::Pending;
 use crate::rule::END_OF_TIME;
-use crate::{Breaker, Budget, Claim, ConfigError, Refusal, Settle};
+use crate::{Breaker, Budget, Claim, ConfigError, Refusal};
 
 /// The most words in one call. A claim on a partition's part is two.
 const MAX_WORDS: usize = 256;
@@ -46,9 +47,8 @@ impl Reply {
     }
 
     fn refusal<L: Copy>(&self, members: &[Member<L>]) -> Option<Refusal<L>> {
-        let refusals =
-            members.iter().zip(&self.states).filter_map(|(member, state)| member.refusal(*state, self.now));
-        refusals.fold(None, |earlier, refusal| Some(refusal.after(earlier)))
+        let refusal = |at: usize| members[at].refusal(&members[..at], self.states[at], self.now);
+        (0..members.len()).map(refusal).fold(None, crate::refusal::merged)
     }
 }
 
@@ -61,15 +61,6 @@ fn members_of<C: RedisClaims>(claims: C) -> Vec<Member<C::Label>> {
 /// The members that charge anything.
 fn charging<C: RedisClaims>(claims: C) -> Vec<Member<C::Label>> {
     members_of(claims).into_iter().filter(|member| member.cost > 0).collect()
-}
-
-/// A local permit that is taken back, on cancellation too, unless it is kept.
-struct Provisional<P: Settle>(Option<P>);
-
-impl<P: Settle> Drop for Provisional<P> {
-    fn drop(&mut self) {
-        self.0.take().undo();
-    }
 }
 
 impl RedisScope {
@@ -105,17 +96,16 @@ impl RedisScope {
     ///
     /// # Errors
     /// A refusal, or a failure of Redis.
-    #[expect(clippy::missing_panics_doc, reason = "nothing else takes the permit")]
     pub async fn try_acquire_behind<F: Claim, C: RedisClaims<Label = F::Label>>(
         &self,
         local: F,
         claims: C,
     ) -> Result<(F::Permit, RedisPermit), Denied<F::Label>> {
-        let mut front =
-            Provisional(Some(local.try_acquire().map_err(|refusal| Denied::Refused(refusal.at(0)))?));
+        let front =
+            Pending::new(local.try_acquire().map_err(|refusal| Denied::Refused(refusal.with_index(0)))?);
         match self.try_acquire(claims).await {
-            Ok(permit) => Ok((front.0.take().expect("the local permit is still held"), permit)),
-            Err(Denied::Refused(refusal)) => Err(Denied::Refused(refusal.at(refusal.index() + 1))),
+            Ok(permit) => Ok((front.keep(), permit)),
+            Err(Denied::Refused(refusal)) => Err(Denied::Refused(refusal.with_index(refusal.index() + 1))),
             Err(failed) => Err(failed),
         }
     }

@@ -1,14 +1,17 @@
 use core::time::Duration;
 
-use super::{Arithmetic, DAY, MILLI, Time, kind};
-use crate::config_error::{or_panic, require};
-use crate::{ConfigError, Outcome, Reason, Refusal};
+use super::{Carry, DAY, End, Figures, MILLI, Receipt, Rule};
+use crate::claim::Attempt;
+use crate::config_error::{ConfigError, or_panic, require};
+use crate::refusal::{Reason, Refusal};
+use crate::seal::Sealed;
+use crate::store::Handle;
 
 /// In place of a streak, which never gets this long.
 const PAUSED: u64 = (1 << 14) - 1;
 const TAGS: u64 = (1 << 7) - 1;
 
-/// A pause after so many failures in a row. Its permit, an [`Attempt`](crate::Attempt), reports the outcome.
+/// A pause after so many failures in a row. Its permit, an [`Attempt`], reports the outcome.
 ///
 /// ```
 /// use catraca::*;
@@ -53,10 +56,13 @@ impl State {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Receipt {
-    rule: Breaker,
-    tag: u64,
+/// How the work behind a breaker's permit ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// Ends the streak.
+    Success,
+    /// Adds to the streak.
+    Failure,
 }
 
 impl Breaker {
@@ -102,55 +108,72 @@ impl Breaker {
     }
 }
 
-impl Arithmetic for Breaker {
-    type Kind = kind::Reported;
-    type Receipt = Receipt;
+impl Sealed for Breaker {}
 
-    #[inline(always)]
-    fn charge(&self, word: u64, now: impl Time, _: u64) -> Result<(u64, Receipt), Refusal> {
+impl Rule for Breaker {
+    type Permit<P: Handle> = Attempt<P>;
+
+    const CARRY: Carry = Carry::Repeatedly;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn charge(&self, word: u64, _: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
         let state = State::of(word);
-        let receipt = Receipt { rule: *self, tag: state.tag };
         if state.streak != PAUSED {
-            return Ok((word, receipt));
+            return Ok(Receipt { word, at: 0 });
         }
-        match (state.until_ms * MILLI).saturating_sub(now.nanos()) {
-            0 => Ok((state.healthy(), receipt)),
+        match (state.until_ms * MILLI).saturating_sub(now()) {
+            0 => Ok(Receipt { word: state.healthy(), at: 0 }),
             wait => Err(Refusal::timed(Reason::Paused, wait)),
         }
     }
 
-    fn remaining(&self, word: u64, now: impl Time) -> u64 {
-        self.charge(word, now, 1).map_or(0, |_| u64::MAX)
-    }
-
-    #[inline]
-    fn is_idle(word: u64, now: impl Time) -> bool {
-        let state = State::of(word);
-        state.streak == 0 || state.until_ms * MILLI <= now.nanos()
-    }
-
-    #[inline]
-    fn refund(word: u64, _: Receipt, _: impl Time) -> u64 {
-        word
-    }
-
-    #[inline(always)]
-    fn report(word: u64, Receipt { rule, tag }: Receipt, outcome: Outcome, now: impl Time) -> u64 {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn end(&self, word: u64, _: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
         let state = State::of(word);
         // A slot that was reused has lost its tag, and dropping its failures would hide an outage.
-        let late = state.streak == PAUSED || (state.tag != tag && state.tag != 0);
-        match outcome {
-            _ if late => word,
-            Outcome::Success => state.healthy(),
-            Outcome::Failure if state.streak + 1 >= rule.failures => rule.trip(word, now.nanos()),
-            Outcome::Failure => {
-                State { until_ms: now.nanos() / MILLI + rule.pause_ms + 1, streak: state.streak + 1, ..state }
+        let late = state.streak == PAUSED || (state.tag != State::of(receipt.word).tag && state.tag != 0);
+        match end {
+            End::Report(Outcome::Success) if !late => state.healthy(),
+            End::Report(Outcome::Failure) if !late && state.streak + 1 >= self.failures => {
+                self.trip(word, now())
+            }
+            End::Report(Outcome::Failure) if !late => {
+                State { until_ms: now() / MILLI + self.pause_ms + 1, streak: state.streak + 1, ..state }
                     .word()
             }
+            _ => word,
+        }
+    }
+
+    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+        self.charge(word, 1, now).map_or(0, |_| u64::MAX)
+    }
+
+    #[inline]
+    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
+        let state = State::of(word);
+        state.streak == 0 || state.until_ms * MILLI <= now()
+    }
+
+    /// The streak stays, and a pause ends no later than one that began now.
+    fn carry(&self, _: &Self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+        let state = State::of(word);
+        match state.streak {
+            PAUSED => State { until_ms: state.until_ms.min(now() / MILLI + self.pause_ms), ..state }.word(),
+            _ => word,
         }
     }
 
     fn reset(word: u64) -> u64 {
         State::of(word).healthy()
+    }
+
+    fn to_figures(&self) -> Figures {
+        [self.failures, self.pause_ms, 0, 0, 0]
+    }
+
+    #[inline]
+    fn from_figures([failures, pause_ms, ..]: Figures) -> Self {
+        Self { failures, pause_ms }
     }
 }

@@ -1,6 +1,9 @@
-use super::{Arithmetic, Time, kind};
-use crate::config_error::{or_panic, require};
-use crate::{ConfigError, Reason, Refusal};
+use super::{End, Figures, Receipt, Rule};
+use crate::claim::Permit;
+use crate::config_error::{ConfigError, or_panic, require};
+use crate::refusal::{Reason, Refusal};
+use crate::seal::Sealed;
+use crate::store::Handle;
 
 const SPENT_BITS: u32 = 44;
 pub(crate) const MAX_SPENT: u64 = 10_000_000_000_000;
@@ -22,12 +25,6 @@ pub(crate) const MAX_SPENT: u64 = 10_000_000_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Budget {
     limit: u64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Receipt {
-    cycle: u64,
-    cost: u64,
 }
 
 impl Budget {
@@ -64,30 +61,32 @@ impl Budget {
     }
 }
 
-impl Arithmetic for Budget {
-    type Kind = kind::Spent;
-    type Receipt = Receipt;
+impl Sealed for Budget {}
 
-    #[inline(always)]
-    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Receipt), Refusal> {
+impl Rule for Budget {
+    type Permit<P: Handle> = Permit<P>;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
         if cost > self.remaining(word, now) {
             return Err(Refusal::untimed(Reason::Budget));
         }
-        Ok((word + cost, Receipt { cycle: word >> SPENT_BITS, cost }))
+        Ok(Receipt { word: word + cost, at: 0 })
+    }
+
+    fn end(&self, word: u64, cost: u64, receipt: Receipt, _: End, _: impl FnOnce() -> u64) -> u64 {
+        let is_same_cycle = word >> SPENT_BITS == receipt.word >> SPENT_BITS;
+        if is_same_cycle { word - cost.min(Self::spent(word)) } else { word }
     }
 
     #[inline]
-    fn remaining(&self, word: u64, _: impl Time) -> u64 {
+    fn remaining(&self, word: u64, _: impl FnOnce() -> u64) -> u64 {
         self.limit.saturating_sub(Self::spent(word))
     }
 
     #[inline]
-    fn is_idle(word: u64, _: impl Time) -> bool {
+    fn is_idle(word: u64, _: impl FnOnce() -> u64) -> bool {
         Self::spent(word) == 0
-    }
-
-    fn refund(word: u64, receipt: Receipt, _: impl Time) -> u64 {
-        if word >> SPENT_BITS == receipt.cycle { word - receipt.cost.min(Self::spent(word)) } else { word }
     }
 
     fn reset(word: u64) -> u64 {
@@ -97,5 +96,14 @@ impl Arithmetic for Budget {
     /// A key that lost its slot comes back in a cycle later than any that it has left.
     fn fresh(resets: u64) -> u64 {
         resets << SPENT_BITS
+    }
+
+    fn to_figures(&self) -> Figures {
+        [self.limit, 0, 0, 0, 0]
+    }
+
+    #[inline]
+    fn from_figures([limit, ..]: Figures) -> Self {
+        Self { limit }
     }
 }

@@ -1,9 +1,17 @@
+use core::hash::{Hash, Hasher};
 use core::time::Duration;
 
-use super::{Arithmetic, Batchable, DAY, Divisible, MILLI, Time, kind};
-use crate::config_error::{or_panic, require};
-use crate::{ConfigError, Rate, Reason, Refusal, Share};
+use super::grid::Grid;
+use super::{Batchable, Carry, DAY, Divisible, End, Figures, Receipt, Rule};
+use crate::claim::Permit;
+use crate::config_error::{ConfigError, or_panic, require};
+use crate::rate::Rate;
+use crate::refusal::{Reason, Refusal};
+use crate::seal::Sealed;
+use crate::share::Share;
+use crate::store::Handle;
 
+const SECOND: u128 = 1_000_000_000;
 const YEAR: u128 = 366 * DAY as u128;
 
 /// A token bucket, kept as the generic cell rate algorithm keeps it. It starts full, and stays within
@@ -19,26 +27,22 @@ const YEAR: u128 = 366 * DAY as u128;
 /// # Ok::<(), Refusal>(())
 /// ```
 //
-// The word is the time at which the bucket is full again, in plain nanoseconds so that any rule can
-// read it. Unit k is due at g(k) = ⌊k·period/count⌋, and a charge moves the word along that grid, so
-// that roundings cancel instead of adding up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// The word is the time at which the bucket is full again, in plain nanoseconds so that any rule can read it.
+#[derive(Clone, Copy, Debug)]
 pub struct Gcra {
-    /// `count` units in `period` nanoseconds, in lowest terms.
-    pub(crate) count: u64,
-    pub(crate) period: u64,
-    pub(crate) burst: u64,
+    pub(crate) grid: Grid,
+    burst: u64,
     /// How far the word may run ahead of now.
     pub(crate) depth: u64,
+    /// What the rate was divided by for the grid, and whether `at_most` made it. These two only let the rule be
+    /// shown as it was written, so equality ignores them.
+    divisor: u64,
+    is_at_most: bool,
 }
 
-/// A charge made `at` a time, which moved the word by `span` to `end`.
-#[derive(Clone, Copy, Debug)]
-pub struct Receipt {
-    at: u64,
-    span: u64,
-    end: u64,
-}
+/// `at_most` spreads its refills over this much more than the period. The last would be one too many within
+/// it, so it lands just past the end, by more than the grid's error.
+const PAST_THE_END: Duration = Duration::from_nanos(4);
 
 impl Gcra {
     /// A bucket that holds `burst` units and refills at `rate`.
@@ -83,9 +87,11 @@ impl Gcra {
             return Err(error);
         }
         require!(burst <= limit.count(), "the burst is above the count that it must stay within");
-        // The last refill of a period would be one too many, so it lands just past the end, by more than
-        // the grid's error.
-        Self::build((limit.count() - burst + 1) as u128, limit.period().as_nanos() + 4, burst)
+        let period = limit.period().as_nanos() + PAST_THE_END.as_nanos();
+        match Self::build((limit.count() - burst + 1) as u128, period, burst) {
+            Ok(rule) => Ok(Self { is_at_most: true, ..rule }),
+            error => error,
+        }
     }
 
     /// The exact fraction of the rate, with the burst rounded down but at least 1.
@@ -106,17 +112,38 @@ impl Gcra {
             0 => 1,
             burst => burst,
         };
-        Self::build(self.count as u128 * share.parts as u128, self.period as u128 * share.of as u128, burst)
+        let Grid { count, period } = self.grid;
+        match Self::build(count as u128 * share.parts as u128, period as u128 * share.of as u128, burst) {
+            Ok(rule) => Ok(rule.in_whole_seconds()),
+            error => error,
+        }
     }
 
-    /// The rate of refill, in lowest terms.
+    /// The rate of refill, as it was given to [`new`](Self::new).
     pub const fn rate(&self) -> Rate {
-        Rate::new(self.count, Duration::from_nanos(self.period))
+        let period = self.grid.period as u128 * self.divisor as u128;
+        let period = Duration::new((period / SECOND) as u64, (period % SECOND) as u32);
+        Rate::new(self.grid.count * self.divisor, period)
     }
 
     /// The units in a full bucket.
     pub const fn burst(&self) -> u64 {
         self.burst
+    }
+
+    /// The limit that was given to [`at_most`](Self::at_most), if that made the rule.
+    pub const fn limit(&self) -> Option<Rate> {
+        if !self.is_at_most {
+            return None;
+        }
+        let refill = self.rate();
+        Some(Rate::new(refill.count() - 1 + self.burst, refill.period().saturating_sub(PAST_THE_END)))
+    }
+
+    /// The same rule, shown as `32/5s` and not as `1/156250us`, where the figures allow.
+    const fn in_whole_seconds(self) -> Self {
+        let divisor = (SECOND / gcd(self.grid.period as u128, SECOND)) as u64;
+        Self { divisor: if self.grid.count.checked_mul(divisor).is_some() { divisor } else { 1 }, ..self }
     }
 
     const fn build(count: u128, period: u128, burst: u64) -> Result<Self, ConfigError> {
@@ -128,33 +155,16 @@ impl Gcra {
             period.div_ceil(count) <= YEAR,
             "the rate's period is too long for its count: the least is one a year"
         );
-        let common = gcd(count, period);
-        let (count, period) = (count / common, period / common);
+        let divisor = gcd(count, period);
+        let (count, period) = (count / divisor, period / divisor);
         require!(period <= u64::MAX as u128, "the rate's period, in lowest terms, is above 584 years");
         let refill = (burst as u128 * period).div_ceil(count);
         require!(refill <= 100 * YEAR, "the burst is too large: it must refill within a century");
         // Between two grid points, a run of charges can be one nanosecond longer than on them.
         let depth = refill as u64 + (count > 1) as u64;
-        Ok(Self { count: count as u64, period: period as u64, burst, depth })
+        let grid = Grid { count: count as u64, period: period as u64 };
+        Ok(Self { grid, burst, depth, divisor: divisor as u64, is_at_most: false })
     }
-
-    /// The nanoseconds that `cost` units take, from `start`.
-    #[inline(always)]
-    fn span(&self, start: u64, cost: u64) -> u64 {
-        if self.count == 1 { cost * self.period } else { span_on_grid(self.count, self.period, start, cost) }
-    }
-}
-
-/// What g rounded off the last grid point at or before `time`, in `count`ths of a nanosecond.
-fn rounded_off(count: u64, period: u64, time: u64) -> u64 {
-    let past = ((u128::from(time) + 1) * u128::from(count) - 1) % u128::from(period);
-    count - 1 - past as u64 % count
-}
-
-#[inline(never)]
-fn span_on_grid(count: u64, period: u64, start: u64, cost: u64) -> u64 {
-    let exact = u128::from(rounded_off(count, period, start)) + u128::from(cost) * u128::from(period);
-    (exact / u128::from(count)) as u64
 }
 
 const fn gcd(mut a: u128, mut b: u128) -> u128 {
@@ -164,57 +174,88 @@ const fn gcd(mut a: u128, mut b: u128) -> u128 {
     a
 }
 
-/// Gives back the part of a charge that is not yet `due`.
-fn give_back(word: u64, receipt: Receipt, due: u64, now: u64) -> u64 {
-    // A word that owes less than this one charge has lost it already, to a cut or a reset.
-    if word + MILLI < receipt.at + receipt.span {
-        return word;
+impl PartialEq for Gcra {
+    fn eq(&self, other: &Self) -> bool {
+        (self.grid, self.burst) == (other.grid, other.burst)
     }
-    word.saturating_sub(receipt.span.min(due.saturating_sub(now)))
 }
 
-impl Arithmetic for Gcra {
-    type Kind = kind::Spent;
-    type Receipt = Receipt;
+impl Eq for Gcra {}
 
-    #[inline(always)]
-    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Receipt), Refusal> {
+impl Hash for Gcra {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.grid, self.burst).hash(hasher);
+    }
+}
+
+impl Sealed for Gcra {}
+
+impl Rule for Gcra {
+    type Permit<P: Handle> = Permit<P>;
+
+    const CARRY: Carry = Carry::Once;
+    const REFILLS: bool = true;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
         if cost > self.burst {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
-        let now = now.nanos();
+        let now = now();
         let start = word.max(now);
-        let span = self.span(start, cost);
-        let (end, limit) = (start + span, now + self.depth);
+        let (end, limit) = (start + self.grid.span(start, cost), now + self.depth);
         if end > limit {
             return Err(Refusal::timed(Reason::Rate, end - limit));
         }
-        Ok((end, Receipt { at: now, span, end }))
+        Ok(Receipt { word: end, at: now })
     }
 
-    fn remaining(&self, word: u64, now: impl Time) -> u64 {
-        let now = now.nanos();
+    /// Without this charge the bucket might have been full ever since, and then the time that has passed would
+    /// have refilled nothing. So that time is taken off what is given back.
+    fn end(&self, word: u64, cost: u64, receipt: Receipt, _: End, now: impl FnOnce() -> u64) -> u64 {
+        let now = now();
+        self.grid.back(word, cost, now.saturating_sub(receipt.at)).max(word.min(now))
+    }
+
+    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+        let now = now();
         let start = word.max(now);
-        let Some(room) = (now + self.depth).checked_sub(start) else { return 0 };
-        let exact = (u128::from(room) + 1) * u128::from(self.count)
-            - 1
-            - u128::from(rounded_off(self.count, self.period, start));
-        self.burst.min((exact / u128::from(self.period)) as u64)
+        let room = (now + self.depth).checked_sub(start);
+        room.map_or(0, |room| self.burst.min(self.grid.units_within(start, room)))
     }
 
     #[inline]
-    fn is_idle(word: u64, now: impl Time) -> bool {
-        word == 0 || word <= now.nanos()
+    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
+        word == 0 || word <= now()
     }
 
-    fn refund(word: u64, receipt: Receipt, now: impl Time) -> u64 {
-        give_back(word, receipt, receipt.at + receipt.span, now.nanos())
+    /// The units that are missing stay missing, up to the burst, and come back at this rule's rate.
+    fn carry(&self, before: &Self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+        let now = now();
+        if word <= now || self.grid == before.grid {
+            return word.min(now + self.depth);
+        }
+        let (missing, unit) =
+            (before.grid.exact(word) - before.grid.exact(now), u128::from(before.grid.period));
+        let (units, fraction) = ((missing / unit) as u64, missing % unit);
+        if units >= self.burst {
+            return now + self.grid.span(now, self.burst);
+        }
+        // Less than a nanosecond's worth is the old grid's rounding, which a slower rate would magnify.
+        let fraction = if fraction < before.grid.count.into() { 0 } else { fraction };
+        let nanos = (fraction * u128::from(self.grid.period)).div_ceil(unit).div_ceil(self.grid.count.into());
+        now + self.grid.span(now, units) + nanos as u64
     }
 
-    /// Refill that went to earlier charges is not held against this one, or each lost race would leave
-    /// its own duration charged.
-    fn undo(word: u64, receipt: Receipt, now: impl Time) -> u64 {
-        give_back(word, receipt, receipt.end, now.nanos())
+    fn to_figures(&self) -> Figures {
+        let depth_and_form = self.depth << 1 | u64::from(self.is_at_most);
+        [self.grid.count, self.grid.period, self.burst, depth_and_form, self.divisor]
+    }
+
+    #[inline]
+    fn from_figures([count, period, burst, depth_and_form, divisor]: Figures) -> Self {
+        let (depth, is_at_most) = (depth_and_form >> 1, depth_and_form & 1 == 1);
+        Self { grid: Grid { count, period }, burst, depth, divisor, is_at_most }
     }
 }
 
@@ -224,8 +265,4 @@ impl Divisible for Gcra {
     }
 }
 
-impl Batchable for Gcra {
-    fn portion(receipt: Receipt, unused: u64, taken: u64) -> Receipt {
-        Receipt { span: Share { parts: unused, of: taken }.floor(receipt.span), ..receipt }
-    }
-}
+impl Batchable for Gcra {}

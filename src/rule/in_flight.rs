@@ -1,10 +1,14 @@
-use super::{Arithmetic, Divisible, Time, kind};
-use crate::config_error::{or_panic, require};
-use crate::{ConfigError, Reason, Refusal, Share};
+use super::{Divisible, End, Figures, Receipt, Rule};
+use crate::claim::Slot;
+use crate::config_error::{ConfigError, or_panic, require};
+use crate::refusal::{Reason, Refusal};
+use crate::seal::Sealed;
+use crate::share::Share;
+use crate::store::Handle;
 
 const MAX_SLOTS: u64 = 1_000_000_000_000_000;
 
-/// A cap on work in progress. Its permit, a [`Slot`](crate::Slot), is freed when it drops.
+/// A cap on work in progress. Its permit, a [`Slot`], is freed when it drops.
 ///
 /// ```
 /// use catraca::*;
@@ -17,7 +21,7 @@ const MAX_SLOTS: u64 = 1_000_000_000_000_000;
 /// # Ok::<(), Refusal>(())
 /// ```
 //
-// The word: `| 0: 1 | watched: 1 | slots held: 62 |`.
+// The word is the number of slots held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct InFlight {
     slots: u64,
@@ -68,45 +72,47 @@ impl InFlight {
     }
 }
 
-#[inline]
-fn held(word: u64) -> u64 {
-    word & !InFlight::WATCH
-}
+impl Sealed for InFlight {}
 
-impl Arithmetic for InFlight {
-    type Kind = kind::Held;
-    /// The cost.
-    type Receipt = u64;
+impl Rule for InFlight {
+    type Permit<P: Handle> = Slot<P>;
 
-    const WATCH: u64 = 1 << 62;
-
-    #[inline(always)]
-    fn charge(&self, word: u64, _: impl Time, cost: u64) -> Result<(u64, u64), Refusal> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn charge(&self, held: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
         if cost > self.slots {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
-        if held(word) + cost > self.slots {
+        if held + cost > self.slots {
             return Err(Refusal::untimed(Reason::InFlight));
         }
-        Ok((word + cost, cost))
-    }
-
-    fn remaining(&self, word: u64, _: impl Time) -> u64 {
-        self.slots.saturating_sub(held(word))
+        Ok(Receipt { word: held + cost, at: 0 })
     }
 
     #[inline]
-    fn is_idle(word: u64, _: impl Time) -> bool {
-        held(word) == 0
+    fn end(&self, held: u64, cost: u64, _: Receipt, _: End, _: impl FnOnce() -> u64) -> u64 {
+        held - cost
+    }
+
+    fn remaining(&self, held: u64, _: impl FnOnce() -> u64) -> u64 {
+        self.slots.saturating_sub(held)
     }
 
     #[inline]
-    fn refund(word: u64, cost: u64, _: impl Time) -> u64 {
-        held(word) - cost
+    fn is_idle(held: u64, _: impl FnOnce() -> u64) -> bool {
+        held == 0
     }
 
-    fn reset(word: u64) -> u64 {
-        word
+    fn reset(held: u64) -> u64 {
+        held
+    }
+
+    fn to_figures(&self) -> Figures {
+        [self.slots, 0, 0, 0, 0]
+    }
+
+    #[inline]
+    fn from_figures([slots, ..]: Figures) -> Self {
+        Self { slots }
     }
 }
 

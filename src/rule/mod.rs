@@ -3,13 +3,25 @@
 pub(crate) mod breaker;
 pub(crate) mod budget;
 pub(crate) mod gcra;
+pub(crate) mod grid;
 pub(crate) mod in_flight;
-pub(crate) mod kind;
 pub(crate) mod window;
 
 use core::fmt::Debug;
 
-use crate::{ConfigError, Outcome, Refusal, Share};
+pub use breaker::{Breaker, Outcome};
+pub use budget::Budget;
+pub use gcra::Gcra;
+pub use in_flight::InFlight;
+pub use window::FixedWindow;
+
+// The one import from the layers above: a rule names the type of its permit, and never makes one.
+use crate::claim::{Charge, Settle};
+use crate::config_error::ConfigError;
+use crate::refusal::Refusal;
+use crate::seal::Sealed;
+use crate::share::Share;
+use crate::store::Handle;
 
 pub(crate) const MILLI: u64 = 1_000_000;
 pub(crate) const DAY: u64 = 86_400_000 * MILLI;
@@ -17,57 +29,45 @@ pub(crate) const DAY: u64 = 86_400_000 * MILLI;
 /// Rules are never handed a later time, which leaves each room to add its longest wait.
 pub(crate) const END_OF_TIME: u64 = 250 * 366 * DAY;
 
-/// The time, not yet read, so that a rule that does not need it costs no reading of the clock.
-pub trait Time {
-    fn nanos(self) -> u64;
-}
-
-impl Time for u64 {
-    #[inline]
-    fn nanos(self) -> u64 {
-        self
-    }
-}
-
-/// A limit's arithmetic: [`Gcra`](crate::Gcra), [`FixedWindow`](crate::FixedWindow),
-/// [`InFlight`](crate::InFlight), [`Breaker`](crate::Breaker) or [`Budget`](crate::Budget).
+/// A limit's arithmetic: [`Gcra`], [`FixedWindow`], [`InFlight`], [`Breaker`] or [`Budget`].
+///
+/// Use it as a bound, for code that takes any rule. It is sealed, and its methods are for the stores. In them
+/// a *word* is the 64 bits of one limit's state: zero is fresh, and the two highest belong to the table. The
+/// time is a function, so that a rule that does not need it costs no reading of the clock.
 #[diagnostic::on_unimplemented(
     note = "the rules are `Gcra`, `FixedWindow`, `InFlight`, `Breaker` and `Budget`"
 )]
-pub trait Rule: Arithmetic {}
+pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
+    /// What a claim gives when it passes. `P` is how it holds the store, such as `&Limiter<Gcra>`.
+    type Permit<P: Handle>: Settle + From<Charge<P>>;
 
-impl<R: Arithmetic> Rule for R {}
+    /// What a change of the store's rule does to a word.
+    const CARRY: Carry = Carry::Nothing;
 
-/// What a store asks of a rule. The word zero is fresh, and the two highest words belong to the table.
-pub trait Arithmetic: Copy + Debug + Send + Sync + 'static {
-    /// Which type of permit it gives.
-    type Kind: kind::Kind;
-    /// What a permit must remember of its charge.
-    type Receipt: Copy + Debug + Send + Sync;
+    /// Whether the word is the time by which every charge has refilled. A refund then shrinks as time passes.
+    const REFILLS: bool = false;
 
-    /// A bit that a waiter may set in the word, to be woken by the next `refund`, which clears it.
-    const WATCH: u64 = 0;
+    /// Charges `cost`, which is at least 1.
+    ///
+    /// # Errors
+    /// A refusal, if the word has too little room.
+    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal>;
 
-    /// The word after a charge of `cost`, which is at least 1.
-    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Self::Receipt), Refusal>;
+    /// The word once a charge of `cost` has ended. Only a rule whose permit reports is told an outcome.
+    fn end(&self, word: u64, cost: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64;
 
     /// The largest cost that `charge` accepts.
-    fn remaining(&self, word: u64, now: impl Time) -> u64;
+    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64;
 
     /// Whether a table may give this word's slot to another key.
-    fn is_idle(word: u64, now: impl Time) -> bool;
+    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool;
 
-    fn refund(word: u64, receipt: Self::Receipt, now: impl Time) -> u64;
-
-    /// A refund for a request that never went ahead.
-    fn undo(word: u64, receipt: Self::Receipt, now: impl Time) -> u64 {
-        Self::refund(word, receipt, now)
-    }
-
-    fn report(word: u64, _: Self::Receipt, _: Outcome, _now: impl Time) -> u64 {
+    /// The word as this rule keeps it, in a store whose rule was another until now.
+    fn carry(&self, _before: &Self, word: u64, _now: impl FnOnce() -> u64) -> u64 {
         word
     }
 
+    /// The word after an operator's reset.
     fn reset(_word: u64) -> u64 {
         0
     }
@@ -76,17 +76,65 @@ pub trait Arithmetic: Copy + Debug + Send + Sync + 'static {
     fn fresh(_resets: u64) -> u64 {
         0
     }
+
+    /// The rule as plain numbers, which a store can keep in atomics.
+    fn to_figures(&self) -> Figures;
+
+    /// The rule that gave these numbers.
+    fn from_figures(figures: Figures) -> Self;
+}
+
+/// A rule as plain numbers.
+pub type Figures = [u64; 5];
+
+/// What a rule must be told of a charge when it ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
+    /// The word that the charge left.
+    pub(crate) word: u64,
+    /// When it was made, if the rule goes by time.
+    pub(crate) at: u64,
+}
+
+/// How the work behind a charge ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum End {
+    /// The holder gives the charge back, or is done with its slots.
+    Refund,
+    /// The request was refused after all, and its work never began.
+    Undo,
+    /// The work succeeded or failed.
+    Report(Outcome),
+}
+
+/// How often a word may go through [`Rule::carry`] for one change of rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carry {
+    /// It need not: the word means the same under any rule.
+    Nothing,
+    /// Exactly once, and before the new rule judges it. The rule leaves the word's top bit to the store, which
+    /// marks there whether that has happened.
+    Once,
+    /// At least once.
+    Repeatedly,
 }
 
 /// A rule that can be partitioned.
 #[diagnostic::on_unimplemented(note = "only `Gcra`, `FixedWindow` and `InFlight` can be partitioned")]
-pub trait Divisible: Arithmetic {
+pub trait Divisible: Rule {
+    /// The rule of a part with this share.
+    ///
+    /// # Errors
+    /// If the share comes to nothing.
     fn part(&self, share: Share) -> Result<Self, ConfigError>;
+
+    /// Brings a part's word into step with its whole's, when both have just been charged `cost`.
+    fn follow(part: u64, _whole: u64, _cost: u64) -> u64 {
+        part
+    }
 }
 
 /// A rule whose units can be taken ahead of their use.
 #[diagnostic::on_unimplemented(note = "only `Gcra` and `FixedWindow` have a batch handle")]
-pub trait Batchable: Arithmetic {
-    /// The receipt for `unused` of the `taken` units.
-    fn portion(receipt: Self::Receipt, unused: u64, taken: u64) -> Self::Receipt;
-}
+pub trait Batchable: Rule {}

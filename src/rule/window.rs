@@ -1,8 +1,13 @@
 use core::time::Duration;
 
-use super::{Arithmetic, Batchable, DAY, Divisible, MILLI, Time, kind};
-use crate::config_error::{or_panic, require};
-use crate::{ConfigError, Rate, Reason, Refusal, Share};
+use super::{Batchable, Carry, DAY, Divisible, End, Figures, MILLI, Receipt, Rule};
+use crate::claim::Permit;
+use crate::config_error::{ConfigError, or_panic, require};
+use crate::rate::Rate;
+use crate::refusal::{Reason, Refusal};
+use crate::seal::Sealed;
+use crate::share::Share;
+use crate::store::Handle;
 
 const MAX_COUNT: u64 = (1 << 20) - 1;
 
@@ -25,38 +30,29 @@ pub struct FixedWindow {
     pub(crate) aligned: bool,
 }
 
-/// The word: `| end_ms: 43 | cuts: 1 | used: 20 |`.
+/// The word: `| the store's: 1 | end_ms: 43 | used: 20 |`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct State {
     /// With nothing used, the window is closed and this is when it closed.
     pub(crate) end_ms: u64,
-    /// Flips on each cut, so that a later window that ends where the cut one would have is not taken for it.
-    pub(crate) cuts: u64,
     pub(crate) used: u64,
 }
 
 impl State {
     #[inline]
     fn of(word: u64) -> Self {
-        Self { end_ms: word >> 21, cuts: word >> 20 & 1, used: word & MAX_COUNT }
+        Self { end_ms: word >> 20, used: word & MAX_COUNT }
     }
 
     #[inline]
     pub(crate) fn word(self) -> u64 {
-        (self.end_ms << 21) + (self.cuts << 20) + self.used
+        (self.end_ms << 20) + self.used
     }
 
     #[inline]
-    fn is_open(self, now: impl Time) -> bool {
-        self.used > 0 && now.nanos() < self.end_ms * MILLI
+    fn is_open(self, now: impl FnOnce() -> u64) -> bool {
+        self.used > 0 && now() < self.end_ms * MILLI
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Receipt {
-    /// The window that was charged, with the cost in place of its count.
-    charged: State,
-    at_ms: u64,
 }
 
 impl FixedWindow {
@@ -83,7 +79,8 @@ impl FixedWindow {
         Ok(Self { count: rate.count() as u32, period_ms: rate.period().as_millis() as u32, aligned: false })
     }
 
-    /// Puts windows on multiples of the period, counted from the clock's zero.
+    /// Puts windows on multiples of the period, counted from the clock's zero. On the default clock those
+    /// are the minutes, hours and days of the UTC calendar.
     #[must_use]
     pub const fn aligned(self) -> Self {
         Self { aligned: true, ..self }
@@ -121,46 +118,64 @@ impl FixedWindow {
     }
 }
 
-impl Arithmetic for FixedWindow {
-    type Kind = kind::Spent;
-    type Receipt = Receipt;
+impl Sealed for FixedWindow {}
 
-    #[inline(always)]
-    fn charge(&self, word: u64, now: impl Time, cost: u64) -> Result<(u64, Receipt), Refusal> {
+impl Rule for FixedWindow {
+    type Permit<P: Handle> = Permit<P>;
+
+    const CARRY: Carry = Carry::Once;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
         if cost > u64::from(self.count) {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
-        let (mut state, now) = (State::of(word), now.nanos());
-        let mut at_ms = now / MILLI;
-        if !state.is_open(now) {
+        let (state, now) = (State::of(word), now());
+        if !state.is_open(|| now) {
             // A stale reading must not open a window before the last one closed.
-            at_ms = at_ms.max(state.end_ms);
-            state = State { end_ms: self.end_from(at_ms), used: 0, ..state };
-        } else if state.used + cost > u64::from(self.count) {
+            let at = now.max(state.end_ms * MILLI);
+            return Ok(Receipt { word: State { end_ms: self.end_from(at / MILLI), used: cost }.word(), at });
+        }
+        if state.used + cost > u64::from(self.count) {
             return Err(Refusal::timed(Reason::Window, state.end_ms * MILLI - now));
         }
-        Ok((state.word() + cost, Receipt { charged: State { used: cost, ..state }, at_ms }))
+        Ok(Receipt { word: word + cost, at: now })
     }
 
-    fn remaining(&self, word: u64, now: impl Time) -> u64 {
+    fn end(&self, word: u64, cost: u64, receipt: Receipt, _: End, now: impl FnOnce() -> u64) -> u64 {
+        let (state, now) = (State::of(word), now());
+        if state.end_ms != State::of(receipt.word).end_ms || !state.is_open(|| now) {
+            return word;
+        }
+        match state.used.saturating_sub(cost) {
+            0 => State { end_ms: receipt.at.max(now) / MILLI, used: 0 }.word(),
+            used => State { used, ..state }.word(),
+        }
+    }
+
+    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
         let state = State::of(word);
         u64::from(self.count).saturating_sub(if state.is_open(now) { state.used } else { 0 })
     }
 
     #[inline]
-    fn is_idle(word: u64, now: impl Time) -> bool {
+    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
         !State::of(word).is_open(now)
     }
 
-    fn refund(word: u64, Receipt { charged, at_ms }: Receipt, now: impl Time) -> u64 {
-        let (state, now) = (State::of(word), now.nanos());
-        if (state.end_ms, state.cuts) != (charged.end_ms, charged.cuts) || !state.is_open(now) {
-            return word;
-        }
-        match state.used.saturating_sub(charged.used) {
-            0 => State { end_ms: at_ms.max(now / MILLI), used: 0, ..state }.word(),
-            used => State { used, ..state }.word(),
-        }
+    /// The count stays, and the window ends no later than one that opened now.
+    fn carry(&self, _: &Self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+        let state = State::of(word);
+        State { end_ms: state.end_ms.min(self.end_from(now() / MILLI)), ..state }.word()
+    }
+
+    fn to_figures(&self) -> Figures {
+        [self.count.into(), self.period_ms.into(), self.aligned.into(), 0, 0]
+    }
+
+    #[inline]
+    fn from_figures([count, period_ms, aligned, ..]: Figures) -> Self {
+        Self { count: count as u32, period_ms: period_ms as u32, aligned: aligned == 1 }
     }
 }
 
@@ -168,10 +183,14 @@ impl Divisible for FixedWindow {
     fn part(&self, share: Share) -> Result<Self, ConfigError> {
         self.try_share(share)
     }
-}
 
-impl Batchable for FixedWindow {
-    fn portion(receipt: Receipt, unused: u64, _: u64) -> Receipt {
-        Receipt { charged: State { used: unused, ..receipt.charged }, ..receipt }
+    /// A part with windows of its own could put two of them in one of the whole's, and get twice its share.
+    /// So it opens with the whole's end, and never ends before that.
+    fn follow(part: u64, whole: u64, cost: u64) -> u64 {
+        let (part, end_ms) = (State::of(part), State::of(whole).end_ms);
+        let has_just_opened = part.used == cost;
+        State { end_ms: if has_just_opened { end_ms } else { end_ms.max(part.end_ms) }, ..part }.word()
     }
 }
+
+impl Batchable for FixedWindow {}

@@ -1,123 +1,154 @@
-use super::{Found, Full, Store, Words};
-use crate::clock::Reading;
-use crate::cpu::pause;
-use crate::rule::Arithmetic;
+//! One word of a store, with the compare-and-swap loop that changes it.
 
-/// Runs a slow path out of line. The closure copies what it needs only when it is taken, which lets the
-/// fast path around it keep everything in registers.
-#[cold]
-#[inline(never)]
-pub(crate) fn rarely<T>(path: impl FnOnce() -> T) -> T {
-    path()
+use super::state::{State, marked, unmarked};
+use super::words::{Found, Full, Words};
+use crate::atomic::Ordering::SeqCst;
+use crate::atomic::fence;
+use crate::clock::{Clock, now};
+use crate::cpu::{pause, rarely};
+use crate::rule::{Carry, Rule};
+
+/// A word, and the store's rule that goes with it.
+#[derive(Clone, Copy)]
+pub(super) struct View<R> {
+    pub(super) word: u64,
+    pub(super) rule: R,
+    /// How many changes led to that rule.
+    pub(super) changes: u64,
 }
 
-/// One word of a store, with the compare-and-swap loop that changes it.
-///
-/// A `step` maps the word to its next value and a result. It may run more than once, and a step that
-/// leaves the word as it is writes nothing.
-#[derive(Debug)]
-pub(crate) struct Cell<'a, S: Store + ?Sized> {
-    pub(crate) words: &'a S::Words,
-    pub(crate) clock: &'a S::Clock,
-    pub(crate) hash: u64,
+/// A `step` maps a view to the next word and a result. It may run more than once, and a step that leaves the
+/// word as it is writes nothing.
+pub(super) struct Cell<'a, R, W, C> {
+    pub(super) state: &'a State<R, W>,
+    pub(super) clock: &'a C,
+    pub(super) hash: u64,
 }
 
-impl<S: Store + ?Sized> Clone for Cell<'_, S> {
+impl<R, W, C> Clone for Cell<'_, R, W, C> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<S: Store + ?Sized> Copy for Cell<'_, S> {}
+impl<R, W, C> Copy for Cell<'_, R, W, C> {}
 
-impl<'a, S: Store + ?Sized> Cell<'a, S> {
+impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[inline]
-    pub(crate) fn new(store: &'a S, words: &'a S::Words, hash: u64) -> Self {
-        Self { words, clock: store.clock(), hash }
+    pub(super) fn now(self) -> u64 {
+        now(self.clock)
     }
 
-    #[inline(always)]
-    pub(crate) fn load(self) -> Option<Found> {
-        self.words.load(self.hash)
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn load(self) -> Option<(Found, View<R>)> {
+        let found = self.state.words.load(self.hash)?;
+        if self.state.setting.changes() == 0 {
+            return Some((found, View { word: found.word, rule: self.state.setting.first, changes: 0 }));
+        }
+        let (found, view) = rarely(move || self.load_after_a_change())?;
+        Some((found, view))
     }
 
-    #[inline(always)]
-    pub(crate) fn swap(self, found: Found, next: u64) -> Result<(), Option<Found>> {
-        if next == found.word { Ok(()) } else { self.words.swap(self.hash, found, next) }
-    }
-
-    /// Steps the word, if the key has one.
-    #[inline(always)]
-    pub(crate) fn update<T>(self, mut step: impl FnMut(u64) -> (u64, T)) -> Option<T> {
-        let found = self.load()?;
-        let (next, result) = step(found.word);
-        match self.swap(found, next) {
-            Ok(()) => Some(result),
-            Err(_) => rarely(move || {
-                pause();
-                self.insist(step)
-            }),
+    #[inline]
+    fn load_after_a_change(self) -> Option<(Found, View<R>)> {
+        let State { setting, words, .. } = self.state;
+        loop {
+            let (rule, changes) = setting.current();
+            let found = words.load(self.hash)?;
+            let word = match unmarked::<R>(found.word, changes) {
+                _ if setting.changes() != changes => continue,
+                (word, false) => word,
+                (word, true) => match setting.rule_after(changes - 1) {
+                    // The old rule is let go only when every word has been carried, so look again.
+                    None if words.load(self.hash) != Some(found) => continue,
+                    before => rule.carry(&before.unwrap_or(rule), word, || self.now()),
+                },
+            };
+            return Some((found, View { word, rule, changes }));
         }
     }
 
-    /// Steps the word until it holds, with no pause: a lost compare-and-swap leaves the cache line here,
-    /// so the very next try is the one most likely to win.
-    fn insist<T>(self, mut step: impl FnMut(u64) -> (u64, T)) -> Option<T> {
-        let mut found = self.load()?;
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn swap(self, found: Found, next: u64, changes: u64) -> bool {
+        let next = marked::<R>(next, changes);
+        next == found.word || self.state.words.swap(self.hash, found, next)
+    }
+
+    /// Steps the word, if the key has one.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn update<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Option<T> {
+        let (found, view) = self.load()?;
+        let (next, result) = step(view);
+        if self.swap(found, next, view.changes) {
+            return Some(result);
+        }
+        rarely(move || {
+            pause();
+            self.retry(step)
+        })
+    }
+
+    /// Steps the word until it holds, with no pause: a lost compare-and-swap leaves the cache line here, so the
+    /// very next try is the one most likely to win.
+    fn retry<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Option<T> {
         loop {
-            let (next, result) = step(found.word);
-            match self.swap(found, next) {
-                Ok(()) => return Some(result),
-                Err(newer) => found = newer.or_else(|| self.load())?,
+            let (found, view) = self.load()?;
+            let (next, result) = step(view);
+            if self.swap(found, next, view.changes) {
+                return Some(result);
             }
         }
     }
 
     /// Steps the word, first giving the key a slot if it has none.
-    pub(crate) fn upsert<T>(self, mut step: impl FnMut(u64) -> (u64, T)) -> Result<T, Full> {
+    pub(super) fn upsert<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Result<T, Full> {
         loop {
-            if let Some(result) = self.insist(&mut step) {
+            if let Some(result) = self.retry(&mut step) {
                 return Ok(result);
             }
-            match self.words.insert(self.hash, self.idle_test(), |resets| step(S::Rule::fresh(resets)))? {
+            let first = |resets| {
+                let (rule, changes) = self.state.setting.current();
+                let (word, result) = step(View { word: R::fresh(resets), rule, changes });
+                (marked::<R>(word, changes), result)
+            };
+            match self.state.words.insert(self.hash, self.state.idle_test(self.clock), first)? {
                 Some(result) => return Ok(result),
                 None => pause(),
             }
         }
     }
 
-    pub(crate) fn has_room(self) -> bool {
-        self.words.has_room(self.hash, self.idle_test())
+    /// Changes the word under the claim's `own` rule, or else the store's, giving the key a slot if it has none.
+    pub(super) fn force(self, own: Option<R>, change: impl Fn(R, u64) -> u64) -> Result<(), Full> {
+        let (before, changes) =
+            self.upsert(|view| (change(own.unwrap_or(view.rule), view.word), (view.rule, view.changes)))?;
+        if R::CARRY == Carry::Repeatedly && own.is_none() {
+            // A word with no mark can be written under the old rule just after `set_rule` has passed it, so the
+            // writer carries it over. The fence pairs with that of `State::carry_over`.
+            fence(SeqCst);
+            if self.state.setting.changes() != changes {
+                self.retry(|view| (view.rule.carry(&before, view.word, || self.now()), ()));
+            }
+        }
+        Ok(())
     }
 
-    fn idle_test(self) -> impl FnMut(u64) -> bool {
-        let mut now = Reading::default();
-        move |word| S::Rule::is_idle(word, now.of(self.clock))
+    pub(super) fn has_room(self) -> bool {
+        self.state.words.has_room(self.hash, self.state.idle_test(self.clock))
     }
 
     /// Resets the word, and tells whether that ended a live state.
-    pub(crate) fn reset(self) -> bool {
-        self.words.count_reset();
-        let mut is_idle = self.idle_test();
-        let ended = self.update(|word| {
-            let next = S::Rule::reset(word);
-            (next, !is_idle(word) && is_idle(next))
-        });
+    pub(super) fn reset(self) -> bool {
+        self.state.words.count_reset();
+        let mut is_idle = self.state.idle_test(self.clock);
+        let ended =
+            self.retry(|View { word, .. }| (R::reset(word), !is_idle(word) && is_idle(R::reset(word))));
+        self.made_room();
         ended == Some(true)
     }
 
-    /// Gives a charge back with `step`, and wakes a waiter if one had marked the word.
-    #[inline(always)]
-    pub(crate) fn release(self, step: impl Fn(u64) -> u64) {
-        let _watched = self.update(move |word| (step(word), word & S::Rule::WATCH != 0));
-        #[cfg(feature = "std")]
-        if _watched == Some(true) {
-            self.line().wake_first();
-        }
-    }
-
-    #[cfg(feature = "std")]
-    pub(crate) fn line(self) -> super::lines::Line {
-        super::lines::Line::new(core::ptr::from_ref(self.words).addr(), self.hash)
+    #[inline]
+    pub(super) fn made_room(self) {
+        self.state.made_room(Some(self.hash));
     }
 }

@@ -41,7 +41,7 @@ impl Seed {
 }
 
 impl KeyHasher for Seed {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn hash_key(&self, key: impl Hash) -> u64 {
         let mut hasher = FoldHasher::with_seed(self.own, &self.shared);
         key.hash(&mut hasher);

@@ -14,8 +14,8 @@ use core::net::IpAddr;
 /// # Ok::<(), Refusal>(())
 /// ```
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` does not name a key of type `{K}`",
-    note = "pass a reference to the key, or for a key of several parts a tuple of references to them"
+    message = "pass a reference to the key, as in `key(&name)`, or a tuple of references to its parts",
+    label = "this is a `{Self}`, and the table's keys are `{K}`"
 )]
 pub trait Key<K>: Hash {}
 

@@ -1,14 +1,20 @@
 use core::fmt;
 use core::marker::PhantomData;
 
-use super::hasher::spread;
-use super::memory::Inline;
+use super::hasher::{KeyHasher, Seed, spread};
+use super::key::Key;
+use super::memory::{Inline, Memory};
+use super::state::State;
 use super::table::Table;
-use super::{Key, KeyHasher, Memory, Seed, Store};
-use crate::clock::Reading;
-use crate::{Clock, DefaultClock, Rule};
+use super::{HasKeys, Plain};
+use crate::clock::{Clock, DefaultClock};
+use crate::rule::Rule;
+use crate::seal::Sealed;
 #[cfg(feature = "alloc")]
-use {super::memory::Heap, crate::ConfigError};
+use {
+    super::memory::Heap,
+    crate::config_error::{ConfigError, or_panic_owned},
+};
 
 /// One limit for each key, in a table of fixed size on the heap. Its methods are [`KeyedStore`]'s.
 ///
@@ -42,20 +48,10 @@ pub type StaticKeyed<K, R, const N: usize, C = DefaultClock, H = Seed> = KeyedSt
 
 /// The type behind `Keyed` and [`StaticKeyed`], which differ only in where their memory is.
 pub struct KeyedStore<K, R, C, H, M> {
-    pub(super) rule: R,
-    pub(super) table: Table<M>,
+    pub(super) state: State<R, Table<M>>,
     hasher: H,
     clock: C,
     keys: PhantomData<fn(K)>,
-}
-
-#[cfg(feature = "alloc")]
-#[track_caller]
-pub(crate) fn or_panic<T>(result: Result<T, ConfigError>) -> T {
-    match result {
-        Ok(value) => value,
-        Err(error) => panic!("{error}"),
-    }
 }
 
 #[cfg(feature = "std")]
@@ -98,7 +94,7 @@ impl<K, R: Rule, C, H: KeyHasher> Keyed<K, R, C, H> {
     /// Where [`try_with_hasher`](Self::try_with_hasher) fails.
     #[track_caller]
     pub fn with_hasher(rule: R, capacity: usize, clock: C, hasher: H) -> Self {
-        or_panic(Self::try_with_hasher(rule, capacity, clock, hasher))
+        or_panic_owned(Self::try_with_hasher(rule, capacity, clock, hasher))
     }
 
     /// A table for `capacity` live keys, on `clock`, with a [`Seed`] or a hasher of your own.
@@ -106,7 +102,12 @@ impl<K, R: Rule, C, H: KeyHasher> Keyed<K, R, C, H> {
     /// # Errors
     /// Unless `capacity` is from 1 to 10⁹, and its memory can be had.
     pub fn try_with_hasher(rule: R, capacity: usize, clock: C, hasher: H) -> Result<Self, ConfigError> {
-        Ok(Self { rule, table: Table::new(Heap::for_keys(capacity)?), hasher, clock, keys: PhantomData })
+        Ok(Self {
+            state: State::new(rule, Table::new(Heap::for_keys(capacity)?)),
+            hasher,
+            clock,
+            keys: PhantomData,
+        })
     }
 }
 
@@ -120,7 +121,7 @@ impl<K, R: Rule, H: KeyHasher, const N: usize> StaticKeyed<K, R, N, DefaultClock
 impl<K, R: Rule, C, H: KeyHasher, const N: usize> StaticKeyed<K, R, N, C, H> {
     /// An empty table on `clock`, with a [`Seed`] or a hasher of your own.
     pub const fn with_clock(rule: R, clock: C, hasher: H) -> Self {
-        Self { rule, table: Table::new(Inline::new()), hasher, clock, keys: PhantomData }
+        Self { state: State::new(rule, Table::new(Inline::new())), hasher, clock, keys: PhantomData }
     }
 }
 
@@ -128,36 +129,51 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// The keys whose state the table must keep now. It reads every slot, so it is for a dashboard and
     /// not for each request.
     pub fn live_keys(&self) -> usize {
-        let mut now = Reading::default();
-        self.table.count(|word| R::is_idle(word, now.of(&self.clock)))
+        self.state.words.count(self.state.idle_test(&self.clock))
     }
 
-    #[inline(always)]
-    pub(crate) fn hash(&self, key: impl Key<K>) -> u64 {
-        spread(self.hasher.hash_key(key)).max(1)
+    /// The rule that judges a claim that brings none of its own.
+    pub fn current_rule(&self) -> R {
+        self.state.rule()
+    }
+
+    /// Changes the rule for every key, as [`Limiter::set_rule`](super::Limiter::set_rule) does for one limit.
+    ///
+    /// For a bucket, a window or a breaker it visits every slot before it returns. Decisions go on meanwhile.
+    pub fn set_rule(&self, rule: R) {
+        self.state.set_rule(rule, &self.clock);
+    }
+
+    /// Resets every key. It visits every slot, and decisions go on meanwhile. In-flight slots stay held.
+    pub fn reset_all(&self) {
+        self.state.reset_all();
     }
 }
 
-impl<K, R: Rule, C: Clock, H, M: Memory> Store for KeyedStore<K, R, C, H, M> {
+impl<K, R, C, H, M> Sealed for KeyedStore<K, R, C, H, M> {}
+
+impl<K, R: Rule, C: Clock, H, M: Memory> Plain for KeyedStore<K, R, C, H, M> {
     type Rule = R;
     type Clock = C;
     type Words = Table<M>;
 
-    fn rule(&self) -> &R {
-        &self.rule
-    }
-
-    fn clock(&self) -> &C {
-        &self.clock
-    }
-
-    fn words(&self) -> &Table<M> {
-        &self.table
+    #[inline]
+    fn parts(&self) -> (&State<R, Table<M>>, &C) {
+        (&self.state, &self.clock)
     }
 }
 
-impl<K, R: fmt::Debug, C, H, M> fmt::Debug for KeyedStore<K, R, C, H, M> {
+impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> HasKeys for KeyedStore<K, R, C, H, M> {
+    type Key = K;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn address(&self, _: u64, key: impl Key<K>) -> u64 {
+        spread(self.hasher.hash_key(key)).max(1)
+    }
+}
+
+impl<K, R: Rule, C, H, M> fmt::Debug for KeyedStore<K, R, C, H, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Keyed").field("rule", &self.rule).finish_non_exhaustive()
+        f.debug_struct("Keyed").field("rule", &self.state.rule()).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,11 @@
-use super::{Found, Store, Words};
-use crate::atomic::AtomicU64;
-use crate::atomic::Ordering::{AcqRel, Acquire};
-use crate::{Clock, DefaultClock, Rule};
+use core::fmt;
+
+use super::Plain;
+use super::state::State;
+use super::words::OneWord;
+use crate::clock::{Clock, DefaultClock};
+use crate::rule::Rule;
+use crate::seal::Sealed;
 
 /// One limit: a rule, and one word of state. It needs no lazy initialiser and no `Arc`.
 ///
@@ -17,10 +21,8 @@ use crate::{Clock, DefaultClock, Rule};
 /// assert_eq!(SENDS.remaining(), 0);
 /// # Ok::<(), Refusal>(())
 /// ```
-#[derive(Debug)]
 pub struct Limiter<R, C = DefaultClock> {
-    pub(super) rule: R,
-    word: AtomicU64,
+    pub(super) state: State<R, OneWord>,
     clock: C,
 }
 
@@ -34,41 +36,51 @@ impl<R: Rule> Limiter<R> {
 impl<R: Rule, C> Limiter<R, C> {
     /// A fresh limiter on `clock`.
     pub const fn with_clock(rule: R, clock: C) -> Self {
-        Self { rule, word: AtomicU64::new(0), clock }
+        Self { state: State::new(rule, OneWord::new()), clock }
+    }
+
+    /// The rule that judges a claim that brings none of its own.
+    pub fn current_rule(&self) -> R {
+        self.state.rule()
     }
 }
 
-impl<R: Rule, C: Clock> Store for Limiter<R, C> {
+impl<R: Rule, C: Clock> Limiter<R, C> {
+    /// Changes the rule, for every later claim and every waiter, and carries the state over.
+    ///
+    /// Units that are used stay used, up to the new capacity. A window or a pause ends no later than the new
+    /// rule would end one that began now. Slots that are held stay held. No decision waits for it, and setting
+    /// the rule that is there already changes nothing.
+    ///
+    /// ```
+    /// use catraca::*;
+    ///
+    /// let sends = Limiter::with_clock(Gcra::new(Rate::per_hour(1), 1), ManualClock::new());
+    /// sends.try_acquire()?;
+    /// sends.set_rule(Gcra::new(Rate::per_second(100), 100));
+    /// assert_eq!(sends.remaining(), 99);
+    /// # Ok::<(), Refusal>(())
+    /// ```
+    pub fn set_rule(&self, rule: R) {
+        self.state.set_rule(rule, &self.clock);
+    }
+}
+
+impl<R, C> Sealed for Limiter<R, C> {}
+
+impl<R: Rule, C: Clock> Plain for Limiter<R, C> {
     type Rule = R;
     type Clock = C;
-    type Words = AtomicU64;
+    type Words = OneWord;
 
-    fn rule(&self) -> &R {
-        &self.rule
-    }
-
-    fn clock(&self) -> &C {
-        &self.clock
-    }
-
-    fn words(&self) -> &AtomicU64 {
-        &self.word
+    #[inline]
+    fn parts(&self) -> (&State<R, OneWord>, &C) {
+        (&self.state, &self.clock)
     }
 }
 
-// Each `Acquire` pairs with the `AcqRel` of the last swap, so that the work done under an in-flight slot
-// is seen by whoever takes the slot next.
-impl Words for AtomicU64 {
-    #[inline]
-    fn load(&self, _: u64) -> Option<Found> {
-        Some(Found { slot: 0, word: self.load(Acquire) })
-    }
-
-    #[inline]
-    fn swap(&self, _: u64, found: Found, new: u64) -> Result<(), Option<Found>> {
-        match self.compare_exchange(found.word, new, AcqRel, Acquire) {
-            Ok(_) => Ok(()),
-            Err(word) => Err(Some(Found { word, ..found })),
-        }
+impl<R: Rule, C> fmt::Debug for Limiter<R, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Limiter").field("rule", &self.state.rule()).finish_non_exhaustive()
     }
 }

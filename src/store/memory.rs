@@ -1,18 +1,31 @@
 //! Where a table's slots and tags are: on the heap, or inline.
 
 use super::table::BUCKET;
-use crate::ConfigError;
 use crate::atomic::Ordering::{Acquire, Release};
 use crate::atomic::{AtomicU8, AtomicU128};
+use crate::config_error::ConfigError;
+use crate::seal::Sealed;
 
-/// `tags` acquires what `set_tag` releases: whoever sees a tag sees the slot that it was written for.
-pub trait Memory: Sized {
+/// Where a table's slots and tags are: [`Inline`], or on the heap.
+//
+// `tags` acquires what `set_tag` releases: whoever sees a tag sees the slot that it was written for.
+pub trait Memory: Sealed + Sized {
     /// The buckets in each half of the table.
     fn half(&self) -> usize;
+
+    #[doc(hidden)]
     fn slot(&self, slot: usize) -> &AtomicU128;
+
     /// A bucket's tags, the first slot's in the lowest byte.
     fn tags(&self, bucket: usize) -> u64;
+
+    /// Sets one slot's tag.
     fn set_tag(&self, slot: usize, tag: u8);
+
+    /// As much memory again, with no key in it.
+    ///
+    /// # Errors
+    /// If it cannot be had.
     fn empty_twin(&self) -> Result<Self, ConfigError>;
 
     /// Starts fetching a bucket's slots, so that they arrive with its tags and not after them.
@@ -30,6 +43,7 @@ impl<T, const N: usize> Array<T, N> {
     }
 }
 
+/// The memory of a [`StaticKeyed`](super::StaticKeyed): arrays for `N` keys.
 #[derive(Debug)]
 pub struct Inline<const N: usize> {
     slots: Array<AtomicU128, N>,
@@ -51,6 +65,8 @@ impl<const N: usize> Inline<N> {
         }
     }
 }
+
+impl<const N: usize> Sealed for Inline<N> {}
 
 impl<const N: usize> Memory for Inline<N> {
     fn half(&self) -> usize {
@@ -82,7 +98,7 @@ mod heap {
     use alloc::boxed::Box;
     use alloc::vec::Vec;
 
-    use super::{Acquire, AtomicU128, BUCKET, ConfigError, Memory, Release};
+    use super::{Acquire, AtomicU128, BUCKET, ConfigError, Memory, Release, Sealed};
     use crate::atomic::AtomicU64;
     use crate::config_error::require;
     use crate::cpu::prefetch;
@@ -94,6 +110,7 @@ mod heap {
     #[repr(align(128))]
     struct Bucket([AtomicU128; BUCKET]);
 
+    /// The memory of a [`Keyed`](crate::Keyed).
     #[derive(Debug)]
     pub struct Heap {
         buckets: Box<[Bucket]>,
@@ -122,6 +139,8 @@ mod heap {
         }
     }
 
+    impl Sealed for Heap {}
+
     impl Memory for Heap {
         #[inline]
         fn half(&self) -> usize {
@@ -138,7 +157,7 @@ mod heap {
             self.tags[bucket].load(Acquire)
         }
 
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         fn prefetch(&self, bucket: usize) {
             // A table of under a megabyte is in cache already.
             if self.tags.len() > 8_192 {

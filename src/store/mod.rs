@@ -1,54 +1,65 @@
 //! Stores: where words live, and the one place where they change.
+//!
+//! Users name the stores themselves, and [`Handle`] in code that takes any claim or permit. The rest of this
+//! module is how a claim talks to its store.
 
 mod cell;
+mod decision;
+mod give_back;
 mod hasher;
+#[cfg(feature = "std")]
+mod hook;
 mod key;
 mod keyed;
 mod limiter;
-#[cfg(feature = "std")]
-pub(crate) mod lines;
 mod memory;
 mod partition;
+mod partitioning;
+mod setting;
+mod state;
 mod table;
+mod words;
 
+use core::fmt::Debug;
 use core::ops::Deref;
 
-pub(crate) use cell::{Cell, rarely};
+pub use decision::{Plan, Record, Terms, Word, WordId};
 pub use hasher::{KeyHasher, Seed};
+#[cfg(feature = "std")]
+pub use hook::Listener;
 pub use key::Key;
 #[cfg(feature = "alloc")]
 pub use keyed::Keyed;
 pub use keyed::{KeyedStore, StaticKeyed};
 pub use limiter::Limiter;
-pub(crate) use memory::Memory;
-pub use partition::Partition;
+#[cfg(feature = "alloc")]
+pub use memory::Heap;
+pub use memory::{Inline, Memory};
+pub use partition::{Partition, Side};
+pub use state::State;
+pub use table::Table;
+pub use words::{Found, Full, OneWord, Words};
 
-use crate::{Clock, Rule};
-
-/// A rule, a clock, and the words that the rule judges.
-pub trait Store {
-    type Rule: Rule;
-    type Clock: Clock;
-    type Words: Words;
-
-    fn rule(&self) -> &Self::Rule;
-    fn clock(&self) -> &Self::Clock;
-    fn words(&self) -> &Self::Words;
-
-    /// A partition's second rule and words.
-    #[inline]
-    fn part(&self) -> Option<(&Self::Rule, &Self::Words)> {
-        None
-    }
-
-    /// A partition's share of another rule, unless that share is nothing.
-    fn share_of(&self, _: Self::Rule) -> Option<Self::Rule> {
-        None
-    }
-}
+use crate::clock::{Clock, Reading};
+use crate::refusal::Refusal;
+use crate::rule::{End, Rule};
+use crate::seal::Sealed;
+use cell::Cell;
 
 /// How a claim or a permit holds its store: a reference or an `Arc`.
+///
+/// ```
+/// use catraca::*;
+///
+/// fn hold<P: Handle>(slot: Slot<P>) {
+///     drop(slot);
+/// }
+///
+/// hold(Limiter::new(InFlight::new(1)).try_acquire()?);
+/// # Ok::<(), Refusal>(())
+/// ```
 pub trait Handle: Deref<Target: Store<Rule = Self::Rule>> + Clone {
+    /// The store's rule.
     type Rule: Rule;
 }
 
@@ -56,38 +67,144 @@ impl<P: Deref<Target: Store> + Clone> Handle for P {
     type Rule = <P::Target as Store>::Rule;
 }
 
-/// A word as it was read, and the slot that held it.
-#[derive(Clone, Copy, Debug)]
-pub struct Found {
-    pub(crate) slot: usize,
-    pub(crate) word: u64,
+/// Is shown each word that a claim charges, and says whether that word refuses.
+pub type Visitor<'a> = dyn FnMut(&dyn Word) -> Option<Refusal> + 'a;
+
+/// What a claim asks of its store. A decision is `look` and then `commit`, so that an [`all`](crate::all) can
+/// look at every member before it charges any.
+#[expect(clippy::missing_errors_doc, reason = "each error is the refusal")]
+pub trait Store: Sealed {
+    /// The rule that judges its words.
+    type Rule: Rule;
+    /// Which of its words a claim is on.
+    type Address: Copy + Debug + Send + Sync;
+    /// A charge that is worked out and not yet made.
+    type Plan;
+    /// A charge that is made.
+    type Record: Copy + Send + Sync;
+
+    /// Decides, and charges nothing. Stores on the default clock use the `shared` reading.
+    fn look(
+        &self,
+        at: Self::Address,
+        terms: Terms<Self::Rule>,
+        shared: &mut Reading,
+    ) -> Result<Self::Plan, Refusal>;
+
+    /// Charges, deciding again if a racer has changed a word since `look`.
+    fn commit(
+        &self,
+        at: Self::Address,
+        terms: Terms<Self::Rule>,
+        plan: Self::Plan,
+    ) -> Result<Self::Record, Refusal>;
+
+    /// Ends a charge.
+    fn end(&self, at: Self::Address, terms: Terms<Self::Rule>, record: Self::Record, end: End);
+
+    /// The largest cost that would pass.
+    fn room(&self, at: Self::Address, rule: Option<Self::Rule>, shared: &mut Reading) -> u64;
+
+    /// Shows `visit` each word that these terms charge, and gives the refusal to report of those that it returns.
+    fn each_word(
+        &self,
+        at: Self::Address,
+        terms: Terms<Self::Rule>,
+        visit: &mut Visitor<'_>,
+    ) -> Option<Refusal>;
+
+    /// Resets, and tells whether that ended a live state.
+    fn clear(&self, at: Self::Address) -> bool;
+
+    /// The word, unless its key has no slot.
+    fn peek(&self, at: Self::Address) -> Option<u64>;
+
+    /// Replaces the word with what `change` makes of the rule, the word and the time, giving its key a slot if
+    /// it has none.
+    fn force(
+        &self,
+        at: Self::Address,
+        rule: Option<Self::Rule>,
+        change: impl Fn(Self::Rule, u64, &dyn Fn() -> u64) -> u64,
+    ) -> Result<(), Refusal>;
 }
 
-/// The table has no slot for a new key.
-#[derive(Debug)]
-pub struct Full;
+/// A store whose words are found by key.
+pub trait HasKeys: Store {
+    /// The type of its keys.
+    type Key;
 
-/// One word, or one for each key's hash. The defaults are those of a word that always exists.
-pub trait Words {
-    fn load(&self, hash: u64) -> Option<Found>;
+    /// The address of this key, on the same side of a partition as `side`.
+    fn address(&self, side: Self::Address, key: impl Key<Self::Key>) -> Self::Address;
+}
 
-    /// Replaces what was found. On a lost race, gives what is there now, if the slot is still the key's.
-    fn swap(&self, hash: u64, found: Found, new: u64) -> Result<(), Option<Found>>;
+/// A store that is one [`State`] and a clock: a limiter or a table. Its addresses are its keys' hashes.
+pub trait Plain: Sealed {
+    /// The rule that judges its words.
+    type Rule: Rule;
+    /// Its clock.
+    type Clock: Clock;
+    /// One word, or a table.
+    type Words: Words;
 
-    fn has_room(&self, _hash: u64, _is_idle: impl FnMut(u64) -> bool) -> bool {
-        true
+    /// The state and the clock.
+    fn parts(&self) -> (&State<Self::Rule, Self::Words>, &Self::Clock);
+}
+
+#[inline]
+fn cell<S: Plain>(store: &S, hash: u64) -> Cell<'_, S::Rule, S::Words, S::Clock> {
+    let (state, clock) = store.parts();
+    Cell { state, clock, hash }
+}
+
+impl<S: Plain> Store for S {
+    type Rule = S::Rule;
+    type Address = u64;
+    type Plan = Plan;
+    type Record = Record;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look(&self, hash: u64, terms: Terms<S::Rule>, shared: &mut Reading) -> Result<Plan, Refusal> {
+        let cell = cell(self, hash);
+        cell.look(terms, shared.or(&mut Reading::default(), cell.clock))
     }
 
-    /// Gives the key a slot, with the word that `first` makes from the count of resets.
-    /// `None` is a lost race, to be tried again from `load`.
-    fn insert<T>(
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, hash: u64, terms: Terms<S::Rule>, plan: Plan) -> Result<Record, Refusal> {
+        cell(self, hash).commit(terms, plan, |word| word)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn end(&self, hash: u64, terms: Terms<S::Rule>, record: Record, end: End) {
+        cell(self, hash).end(terms, record, end);
+    }
+
+    fn room(&self, hash: u64, rule: Option<S::Rule>, shared: &mut Reading) -> u64 {
+        let cell = cell(self, hash);
+        cell.room(rule, shared.or(&mut Reading::default(), cell.clock))
+    }
+
+    fn each_word(&self, hash: u64, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        visit(&(cell(self, hash), terms))
+    }
+
+    fn clear(&self, hash: u64) -> bool {
+        cell(self, hash).reset()
+    }
+
+    fn peek(&self, hash: u64) -> Option<u64> {
+        cell(self, hash).load().map(|(_, view)| view.word)
+    }
+
+    fn force(
         &self,
-        _hash: u64,
-        _is_idle: impl FnMut(u64) -> bool,
-        _first: impl FnOnce(u64) -> (u64, T),
-    ) -> Result<Option<T>, Full> {
-        Ok(None)
+        hash: u64,
+        rule: Option<S::Rule>,
+        change: impl Fn(S::Rule, u64, &dyn Fn() -> u64) -> u64,
+    ) -> Result<(), Refusal> {
+        let cell = cell(self, hash);
+        cell.force(rule, |rule, word| change(rule, word, &|| cell.now()))?;
+        cell.made_room();
+        Ok(())
     }
-
-    fn count_reset(&self) {}
 }

@@ -1,10 +1,18 @@
 use core::fmt;
 
-use super::table::Table;
-use super::{KeyedStore, Limiter, Memory, Store};
-use crate::atomic::AtomicU64;
-use crate::rule::Divisible;
-use crate::{Clock, ConfigError, FixedWindow, Gcra, InFlight, Share};
+use super::cell::Cell;
+use super::memory::Memory;
+use super::state::State;
+use super::{HasKeys, Key, KeyHasher, KeyedStore, Plain, Plan, Record, Store, Terms, Visitor, cell};
+use crate::atomic::AtomicU8;
+use crate::atomic::Ordering::{Acquire, Release};
+use crate::clock::{Clock, Reading};
+use crate::config_error::ConfigError;
+use crate::cpu::rarely;
+use crate::refusal::{Reason, Refusal, merged};
+use crate::rule::{Divisible, End};
+use crate::seal::Sealed;
+use crate::share::Share;
 
 /// A store with a ceiling for one kind of traffic. `part()` is capped at the share and is charged to the
 /// whole as well; `whole()` may use all that the part leaves.
@@ -19,107 +27,199 @@ use crate::{Clock, ConfigError, FixedWindow, Gcra, InFlight, Share};
 /// assert_eq!(QUEUE.whole().remaining(), 180);
 /// # Ok::<(), Refusal>(())
 /// ```
-pub struct Partition<S: Store> {
+pub struct Partition<S: Plain> {
     pub(crate) whole: S,
     share: Share,
-    part_rule: S::Rule,
-    part_words: S::Words,
+    part: State<S::Rule, S::Words>,
+    /// Zero until the part's rule has been checked against the whole's. A `const` constructor can only see the
+    /// rule that the whole was made with, which may have been changed since.
+    is_in_step: AtomicU8,
 }
 
-// One for each rule, since a `const fn` cannot call a trait's method.
-macro_rules! const_partition {
-    ($($rule:ty),+) => {$(
-        impl<C: Clock> Limiter<$rule, C> {
-            /// Adds a ceiling of `share` for the [partition](Partition)'s `part()`.
-            ///
-            /// # Panics
-            /// Where [`try_partition`](Self::try_partition) fails.
-            #[track_caller]
-            pub const fn partition(self, share: Share) -> Partition<Self> {
-                Partition { part_rule: self.rule.share(share), part_words: AtomicU64::new(0), share, whole: self }
-            }
-        }
-
-        impl<K, C: Clock, H, const N: usize> super::StaticKeyed<K, $rule, N, C, H> {
-            /// Adds a ceiling of `share` for each key, and doubles the memory.
-            ///
-            /// # Panics
-            /// Where [`try_partition`](Self::try_partition) fails.
-            #[track_caller]
-            pub const fn partition(self, share: Share) -> Partition<Self> {
-                let part_words = Table::new(super::memory::Inline::new());
-                Partition { part_rule: self.rule.share(share), part_words, share, whole: self }
-            }
-        }
-    )+};
+/// An address in a partition: a key's hash, and whether the claim is on the part as well as the whole.
+#[derive(Clone, Copy, Debug)]
+pub struct Side {
+    hash: u64,
+    has_part: bool,
 }
-const_partition!(Gcra, FixedWindow, InFlight);
 
-impl<R: Divisible, C: Clock> Limiter<R, C> {
-    /// Adds a ceiling of `share` for the [partition](Partition)'s `part()`.
+impl Side {
+    pub(crate) const PART: Self = Self { hash: 0, has_part: true };
+    pub(crate) const WHOLE: Self = Self { hash: 0, has_part: false };
+}
+
+const NO_SHARE: Refusal = Refusal::untimed(Reason::TooLarge).of_share();
+
+impl<S: Plain<Rule: Divisible>> Partition<S> {
+    pub(super) const fn new(whole: S, share: Share, rule: S::Rule, words: S::Words) -> Self {
+        Self { whole, share, part: State::new(rule, words), is_in_step: AtomicU8::new(0) }
+    }
+
+    /// The whole's rule.
+    pub fn current_rule(&self) -> S::Rule {
+        self.whole.parts().0.rule()
+    }
+
+    /// Changes the whole's rule as [`Limiter::set_rule`](super::Limiter::set_rule) does, and the part's to its share of that.
     ///
     /// # Errors
-    /// If the share of the rule comes to nothing.
-    pub fn try_partition(self, share: Share) -> Result<Partition<Self>, ConfigError> {
-        Ok(Partition {
-            part_rule: self.rule.part(share)?,
-            part_words: AtomicU64::default(),
-            share,
-            whole: self,
-        })
+    /// If the share of the rule comes to nothing. Nothing is changed then.
+    pub fn set_rule(&self, rule: S::Rule) -> Result<(), ConfigError> {
+        let (whole, clock) = self.whole.parts();
+        rule.part(self.share)?;
+        whole.set_rule(rule, clock);
+        self.bring_part_into_step()
+    }
+
+    /// Two racing changes could each win one side, so the part is set until it matches the whole.
+    fn bring_part_into_step(&self) -> Result<(), ConfigError> {
+        loop {
+            let rule = self.current_rule();
+            self.part.set_rule(rule.part(self.share)?, self.whole.parts().1);
+            if self.current_rule() == rule {
+                self.is_in_step.store(1, Release);
+                return Ok(());
+            }
+        }
+    }
+
+    #[inline]
+    fn part_cell(&self, hash: u64) -> Cell<'_, S::Rule, S::Words, S::Clock> {
+        Cell { state: &self.part, ..cell(&self.whole, hash) }
+    }
+
+    /// What a claim's terms are for the part.
+    #[inline]
+    fn for_part(&self, terms: Terms<S::Rule>) -> Result<Terms<S::Rule>, Refusal> {
+        if self.is_in_step.load(Acquire) == 0 {
+            rarely(move || self.bring_part_into_step().is_ok()).then_some(()).ok_or(NO_SHARE)?;
+        }
+        let rule = terms.rule.map(|whole| whole.part(self.share).map_err(|_| NO_SHARE)).transpose()?;
+        Ok(Terms { rule, ..terms })
     }
 }
 
-impl<K, R: Divisible, C: Clock, H, M: Memory> KeyedStore<K, R, C, H, M> {
-    /// Adds a ceiling of `share` for each key, and doubles the memory.
-    ///
-    /// # Errors
-    /// If the share of the rule comes to nothing, or the memory cannot be had.
-    pub fn try_partition(self, share: Share) -> Result<Partition<Self>, ConfigError> {
-        let part_rule = self.rule.part(share)?;
-        Ok(Partition { part_rule, part_words: self.table.empty_twin()?, share, whole: self })
-    }
-}
+impl<S: Plain> Sealed for Partition<S> {}
 
-#[cfg(feature = "alloc")]
-impl<K, R: Divisible, C: Clock, H> super::Keyed<K, R, C, H> {
-    /// Adds a ceiling of `share` for each key, and doubles the memory.
-    ///
-    /// # Panics
-    /// Where [`try_partition`](Self::try_partition) fails.
-    #[track_caller]
-    pub fn partition(self, share: Share) -> Partition<Self> {
-        super::keyed::or_panic(self.try_partition(share))
-    }
-}
-
-impl<S: Store<Rule: Divisible>> Store for Partition<S> {
+/// A claim on the part is a claim on two words. Each pair here is the whole's, and the part's if there is one.
+impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
     type Rule = S::Rule;
-    type Clock = S::Clock;
-    type Words = S::Words;
+    type Address = Side;
+    type Plan = (Plan, Option<Plan>);
+    type Record = (Record, Option<Record>);
 
-    fn rule(&self) -> &S::Rule {
-        self.whole.rule()
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look(&self, at: Side, terms: Terms<S::Rule>, shared: &mut Reading) -> Result<Self::Plan, Refusal> {
+        let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
+        let reading = shared.or(&mut own, whole.clock);
+        if !at.has_part {
+            return Ok((whole.look(terms, reading)?, None));
+        }
+        let part = self.for_part(terms).and_then(|terms| self.part_cell(at.hash).look(terms, reading));
+        match (part.map_err(Refusal::of_share), whole.look(terms, reading)) {
+            (Ok(part), Ok(whole)) => Ok((whole, Some(part))),
+            (part, Err(whole)) => Err(whole.after(part.err())),
+            (Err(part), Ok(_)) => Err(part),
+        }
     }
 
-    fn clock(&self) -> &S::Clock {
-        self.whole.clock()
+    /// The whole goes first, since the part follows it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, at: Side, terms: Terms<S::Rule>, plan: Self::Plan) -> Result<Self::Record, Refusal> {
+        let whole = self.whole.commit(at.hash, terms, plan.0)?;
+        let Some(plan) = plan.1 else { return Ok((whole, None)) };
+        let undo = OnDrop(move || rarely(move || self.whole.end(at.hash, terms, whole, End::Undo)));
+        let follow = move |part| S::Rule::follow(part, whole.receipt.word, terms.cost);
+        let part =
+            self.part_cell(at.hash).commit(self.for_part(terms)?, plan, follow).map_err(Refusal::of_share)?;
+        core::mem::forget(undo);
+        Ok((whole, Some(part)))
     }
 
-    fn words(&self) -> &S::Words {
-        self.whole.words()
+    /// The whole goes first, so that a racer that finds room in the part finds it in the whole too.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn end(&self, at: Side, terms: Terms<S::Rule>, (whole, part): Self::Record, end: End) {
+        self.whole.end(at.hash, terms, whole, end);
+        if let Some(part) = part
+            && let Ok(terms) = self.for_part(terms)
+        {
+            self.part_cell(at.hash).end(terms, part, end);
+        }
     }
 
-    fn part(&self) -> Option<(&S::Rule, &S::Words)> {
-        Some((&self.part_rule, &self.part_words))
+    fn room(&self, at: Side, rule: Option<S::Rule>, shared: &mut Reading) -> u64 {
+        let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
+        let reading = shared.or(&mut own, whole.clock);
+        let part = match at.has_part.then(|| self.for_part(Terms { cost: 1, rule })) {
+            Some(Ok(terms)) => self.part_cell(at.hash).room(terms.rule, reading),
+            Some(Err(_)) => 0,
+            None => u64::MAX,
+        };
+        part.min(whole.room(rule, reading))
     }
 
-    fn share_of(&self, rule: S::Rule) -> Option<S::Rule> {
-        rule.part(self.share).ok()
+    fn each_word(&self, at: Side, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        let part = match at.has_part.then(|| self.for_part(terms)) {
+            Some(Ok(terms)) => visit(&(self.part_cell(at.hash), terms)).map(Refusal::of_share),
+            Some(Err(no_share)) => Some(no_share),
+            None => None,
+        };
+        merged(part, self.whole.each_word(at.hash, terms, visit))
+    }
+
+    /// The part alone, or the whole and its part.
+    fn clear(&self, at: Side) -> bool {
+        let part = self.part_cell(at.hash).reset();
+        if at.has_part { part } else { self.whole.clear(at.hash) }
+    }
+
+    fn peek(&self, at: Side) -> Option<u64> {
+        self.whole.peek(at.hash)
+    }
+
+    fn force(
+        &self,
+        at: Side,
+        rule: Option<S::Rule>,
+        change: impl Fn(S::Rule, u64, &dyn Fn() -> u64) -> u64,
+    ) -> Result<(), Refusal> {
+        self.whole.force(at.hash, rule, change)
     }
 }
 
-impl<S: Store + fmt::Debug> fmt::Debug for Partition<S> {
+/// Runs its function on an early return, and on a panic.
+struct OnDrop<F: Fn()>(F);
+
+impl<F: Fn()> Drop for OnDrop<F> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> HasKeys for Partition<KeyedStore<K, R, C, H, M>> {
+    type Key = K;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn address(&self, side: Side, key: impl Key<K>) -> Side {
+        Side { hash: self.whole.address(0, key), ..side }
+    }
+}
+
+impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> Partition<KeyedStore<K, R, C, H, M>> {
+    /// The whole's [`live_keys`](KeyedStore::live_keys).
+    pub fn live_keys(&self) -> usize {
+        self.whole.live_keys()
+    }
+
+    /// Resets every key, in the part and in the whole.
+    pub fn reset_all(&self) {
+        self.part.reset_all();
+        self.whole.reset_all();
+    }
+}
+
+impl<S: Plain + fmt::Debug> fmt::Debug for Partition<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Partition")
             .field("whole", &self.whole)

@@ -5,17 +5,20 @@
 //! a byte of its hash is the slot's tag, so that a lookup reads one slot and not sixteen.
 
 use core::hint::select_unpredictable;
+use core::ops::Range;
 
-use super::{Found, Full, Memory, Words};
-use crate::ConfigError;
-use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::atomic::{AtomicU64, fence};
+use super::memory::Memory;
+use super::words::{Found, Full, Words};
+use crate::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::atomic::{AtomicU64, AtomicU128, fence};
+use crate::config_error::ConfigError;
+use crate::seal::Sealed;
 
 pub(super) const BUCKET: usize = 8;
 
 /// In place of a word, while a slot's new owner looks for a racer with the same key.
 const TENTATIVE: u64 = u64::MAX;
-/// In place of `TENTATIVE`, put there by such a racer. Only the owner takes a slot out of either state,
+/// In place of `TENTATIVE`, put there by such a racer or by a change of rule. Only the owner takes a slot out of either state,
 /// so only the owner writes its tag.
 const OVERRULED: u64 = u64::MAX - 1;
 
@@ -54,6 +57,7 @@ fn tag(hash: u64) -> u8 {
     (hash as u8).max(1)
 }
 
+/// One word for each key's hash, in memory of type `M`.
 #[derive(Debug)]
 pub struct Table<M> {
     memory: M,
@@ -70,8 +74,12 @@ impl<M: Memory> Table<M> {
     }
 
     pub(super) fn count(&self, mut is_idle: impl FnMut(u64) -> bool) -> usize {
-        let entries = (0..self.memory.half() * 2 * BUCKET).map(|slot| self.read(slot));
+        let entries = self.slots().map(|slot| self.read(slot));
         entries.filter(|entry| entry.is_settled() && !is_idle(entry.word)).count()
+    }
+
+    fn slots(&self) -> Range<usize> {
+        0..self.memory.half() * 2 * BUCKET
     }
 
     #[inline]
@@ -80,9 +88,9 @@ impl<M: Memory> Table<M> {
         Entry::of(self.memory.slot(slot).load(Acquire))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn replace(&self, slot: usize, old: Entry, new: Entry) -> Result<u128, Entry> {
-        self.memory.slot(slot).compare_exchange(old.bits(), new.bits(), AcqRel, Acquire).map_err(Entry::of)
+        self.memory.slot(slot).compare_exchange(old.bits(), new.bits(), SeqCst, Acquire).map_err(Entry::of)
     }
 
     #[inline]
@@ -93,7 +101,7 @@ impl<M: Memory> Table<M> {
     }
 
     /// Every slot of the key's buckets that has its tag, and now and then one more.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&self, hash: u64) -> impl Iterator<Item = usize> {
         const ONES: u64 = u64::MAX / 255;
         let matches = |bucket| {
@@ -144,8 +152,19 @@ impl<M: Memory> Table<M> {
     }
 }
 
+/// Empties a slot that its owner did not get to fill, even because the user's clock panicked.
+struct Vacate<'a>(&'a AtomicU128);
+
+impl Drop for Vacate<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Release);
+    }
+}
+
+impl<M> Sealed for Table<M> {}
+
 impl<M: Memory> Words for Table<M> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn load(&self, hash: u64) -> Option<Found> {
         self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket));
         for slot in self.tagged(hash) {
@@ -156,11 +175,22 @@ impl<M: Memory> Words for Table<M> {
         None
     }
 
-    #[inline(always)]
-    fn swap(&self, hash: u64, Found { slot, word }: Found, new: u64) -> Result<(), Option<Found>> {
-        match self.replace(slot, Entry { hash, word }, Entry { hash, word: new }) {
-            Ok(_) => Ok(()),
-            Err(newer) => Err(newer.found(hash, slot)),
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn swap(&self, hash: u64, Found { slot, word }: Found, new: u64) -> bool {
+        self.replace(slot, Entry { hash, word }, Entry { hash, word: new }).is_ok()
+    }
+
+    fn rewrite(&self, mut change: impl FnMut(u64) -> u64) {
+        for slot in self.slots() {
+            let mut entry = self.read(slot);
+            while entry.hash != 0 && entry.word != OVERRULED {
+                // The owner of a tentative slot may have worked its word out already, so it must start again.
+                let word = if entry.is_settled() { change(entry.word) } else { OVERRULED };
+                match (word != entry.word).then(|| self.replace(slot, entry, Entry { word, ..entry })) {
+                    Some(Err(newer)) => entry = newer,
+                    _ => break,
+                }
+            }
         }
     }
 
@@ -187,15 +217,16 @@ impl<M: Memory> Words for Table<M> {
         if idle.hash == hash || self.replace(slot, idle, tentative).is_err() {
             return Ok(None);
         }
+        let vacate = Vacate(self.memory.slot(slot));
         self.memory.set_tag(slot, tag(hash));
         if self.is_alone(hash, slot) {
             // Only now, so that the clock is read after any earlier life of this key has ended.
             let (word, result) = first(self.resets.load(Relaxed));
             if self.replace(slot, tentative, Entry { hash, word }).is_ok() {
+                core::mem::forget(vacate);
                 return Ok(Some(result));
             }
         }
-        self.memory.slot(slot).store(0, Release);
         Ok(None)
     }
 

@@ -6,7 +6,8 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::Waited;
 use super::turn::{Step, Turn};
-use crate::{Claim, Clock};
+use crate::claim::Claim;
+use crate::clock::Clock;
 
 pin_project_lite::pin_project! {
     /// The future of [`Wait::acquire`](crate::Wait::acquire). It needs a tokio runtime with its timer.

@@ -1,5 +1,6 @@
 //! Waiting for a claim, blocking or async.
 
+mod lines;
 mod turn;
 
 use core::fmt;
@@ -10,11 +11,13 @@ use std::task::Wake;
 use std::thread::{self, Thread};
 use std::time::Instant;
 
-use crate::{Claim, Refusal};
+use crate::claim::Claim;
+use crate::refusal::Refusal;
 use turn::{Step, Turn};
 
 /// Why a wait ended without a permit. Nothing was charged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum WaitError<L = ()> {
     /// Waiting cannot help: the budget is spent, or the cost is too large.
     Hopeless(Refusal<L>),

@@ -9,9 +9,10 @@ use core::task::Waker;
 use core::time::Duration;
 use std::vec::Vec;
 
+use super::lines::{Line, Ticket, wake};
 use super::{WaitError, Waited};
-use crate::store::lines::{Line, Ticket};
-use crate::{Claim, Reason};
+use crate::claim::Claim;
+use crate::refusal::Reason;
 
 /// Nothing announces that a full table has room again.
 const FULL_TABLE_RETRY: Duration = Duration::from_millis(100);
@@ -55,7 +56,8 @@ impl Turn {
     fn try_once<C: Claim>(&mut self, claim: &C, waker: &Waker, left: Duration) -> Option<Step<Waited<C>>> {
         let (ticket, mut behind) = (self.ticket.unwrap_or(Ticket::MAX), None);
         claim.each_word(&mut |word| {
-            behind = behind.or(Some(word.line()).filter(|line| line.has_anyone_before(ticket)))
+            behind = behind.or(Some(Line(word.id())).filter(|line| line.has_anyone_before(ticket)));
+            None
         });
         let refusal = match behind {
             Some(_) => claim.check().err(),
@@ -81,13 +83,11 @@ impl Turn {
                 .try_acquire()
                 .map_or(Some(Step::Sleep(retry.min(left))), |permit| Some(Step::Done(Ok(permit))));
         };
-        if wait != Duration::MAX {
-            self.join(line, waker, wait, wait.saturating_mul(2));
-            return Some(Step::Sleep(wait.min(left)));
-        }
-        // A slot freed before the line was joined woke nobody, so look once more.
-        self.join(line, waker, wait, SLOT_GRACE);
-        (bottleneck(claim) == Some((line, wait))).then_some(Step::Sleep(left))
+        let keep_through = if wait == Duration::MAX { SLOT_GRACE } else { wait.saturating_mul(2) };
+        self.join(line, waker, wait, keep_through);
+        // Room that was made before the line was joined woke nobody, so look once more.
+        let (_, wait) = bottleneck(claim).filter(|(still, _)| *still == line)?;
+        Some(Step::Sleep(wait.min(left)))
     }
 
     /// Joins `line` for a `wait`, and leaves the lines that are not worth holding up for that long. Keeping
@@ -118,10 +118,14 @@ impl Drop for Turn {
 /// The word to wait on, and for how long: the longest timed wait, or else `MAX` for a slot.
 fn bottleneck(claim: &impl Claim) -> Option<(Line, Duration)> {
     let (mut timed, mut slot) = (None, None);
-    claim.each_word(&mut |word| match word.watch().map(|refusal| (refusal.reason(), refusal.wait())) {
-        Some((Reason::InFlight, _)) => slot = slot.or(Some((Duration::MAX, word.line()))),
-        Some((_, wait)) => timed = timed.max(Some((wait.unwrap_or(FULL_TABLE_RETRY), word.line()))),
-        None => {}
+    claim.each_word(&mut |word| {
+        word.listen(wake);
+        let (line, refusal) = (Line(word.id()), word.verdict().err()?);
+        match refusal.reason() {
+            Reason::InFlight => slot = slot.or(Some((Duration::MAX, line))),
+            _ => timed = timed.max(Some((refusal.wait().unwrap_or(FULL_TABLE_RETRY), line))),
+        }
+        None
     });
     timed.or(slot).map(|(wait, line)| (line, wait))
 }

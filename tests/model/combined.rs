@@ -69,17 +69,25 @@ impl<M: Model> Member<M> {
         part.min(self.0.remaining(rule, now))
     }
 
-    fn take(&mut self, ask: Option<Ask<M::Rule>>, now: u64) -> Option<(M::Ticket, Option<M::Ticket>)> {
+    fn take(&mut self, ask: Option<Ask<M::Rule>>, now: u64) -> Option<Tickets<M>> {
         let (rule, part, _, cost) = ask.filter(|ask| ask.3 > 0)?;
-        Some((self.0.take(rule, now, cost), part.flatten().map(|rule| self.1.take(rule, now, cost))))
+        let (whole, part) =
+            (self.0.take(rule, now, cost), part.flatten().map(|rule| self.1.take(rule, now, cost)));
+        if part.is_some() {
+            self.1.follow(&self.0);
+        }
+        Some((rule, whole, part))
     }
 
-    fn settle(&mut self, tickets: Option<(M::Ticket, Option<M::Ticket>)>, end: End, now: u64) {
-        let Some((whole, part)) = tickets else { return };
-        assert_eq!(self.0.settle(whole, end, now), end);
-        assert!(part.is_none_or(|part| self.1.settle(part, end, now) == end));
+    fn settle(&mut self, tickets: Option<Tickets<M>>, end: End, now: u64) {
+        let Some((rule, whole, part)) = tickets else { return };
+        assert_eq!(self.0.settle(rule, whole, end, now), end);
+        assert!(part.is_none_or(|part| self.1.settle(rule, part, end, now) == end));
     }
 }
+
+/// The whole's rule, its ticket, and the part's.
+type Tickets<M> = (<M as Model>::Rule, <M as Model>::Ticket, Option<<M as Model>::Ticket>);
 
 /// What the manual says that `all` reports: the refusal, the member, and whether it is a share's.
 fn reported(members: Vec<Vec<(No, bool)>>) -> Result<(), (No, usize, bool)> {

@@ -33,12 +33,18 @@ pub trait Model: Default {
     fn refuse(&self, rule: Self::Rule, now: u64, cost: u64) -> No;
     fn take(&mut self, rule: Self::Rule, now: u64, cost: u64) -> Self::Ticket;
     /// Returns how the real permit is to end: as asked, unless the manual leaves the result open.
-    fn settle(&mut self, ticket: Self::Ticket, end: End, now: u64) -> End;
+    fn settle(&mut self, rule: Self::Rule, ticket: Self::Ticket, end: End, now: u64) -> End;
     fn reset(&mut self);
     fn is_live(&self, now: u64) -> bool;
 
     /// A table may have given the slot away while it was idle.
     fn may_be_evicted(&mut self) {}
+
+    /// The store's rule has changed.
+    fn carry(&mut self, _before: Self::Rule, _rule: Self::Rule, _now: u64) {}
+
+    /// This is a part, and it and its whole have just been charged.
+    fn follow(&mut self, _whole: &Self) {}
 
     /// `trip` or `set_spent`.
     fn force(&mut self, _rule: Self::Rule, _now: u64, _figure: u64) {}
@@ -86,19 +92,24 @@ impl Model for Bucket {
         (now, cost * interval(rule), self.resets)
     }
 
-    fn settle(&mut self, (at, worth, resets): Self::Ticket, end: End, now: u64) -> End {
+    fn settle(&mut self, _: Gcra, (at, worth, resets): Self::Ticket, end: End, now: u64) -> End {
         if resets != self.resets {
             return End::Dropped;
         }
-        let still_owed = self.full_at + MS >= at + worth;
-        if end == End::Refunded && still_owed {
-            self.full_at = self.full_at.saturating_sub(worth.saturating_sub(now.saturating_sub(at)));
+        if end == End::Refunded && self.full_at > now {
+            self.full_at = self.full_at.saturating_sub(worth.saturating_sub(now.saturating_sub(at))).max(now);
         }
         end
     }
 
     fn reset(&mut self) {
         *self = Self { full_at: 0, resets: self.resets + 1 };
+    }
+
+    fn carry(&mut self, before: Gcra, rule: Gcra, now: u64) {
+        let missing = u128::from(self.full_at.saturating_sub(now)) * u128::from(interval(rule));
+        let wait = missing.div_ceil(interval(before).into()).min((rule.burst() * interval(rule)).into());
+        *self = Self { full_at: self.full_at.min(now) + wait as u64, resets: self.resets + 1 };
     }
 
     fn is_live(&self, now: u64) -> bool {
@@ -153,7 +164,13 @@ impl Model for Window {
         [cost, at, self.serial, self.resets]
     }
 
-    fn settle(&mut self, [cost, at, serial, resets]: Self::Ticket, end: End, now: u64) -> End {
+    fn settle(
+        &mut self,
+        _: FixedWindow,
+        [cost, at, serial, resets]: Self::Ticket,
+        end: End,
+        now: u64,
+    ) -> End {
         let both_before_the_window = serial == self.serial && at.max(now) < self.start;
         if resets != self.resets || both_before_the_window {
             return End::Dropped;
@@ -169,6 +186,14 @@ impl Model for Window {
 
     fn reset(&mut self) {
         *self = Self { resets: self.resets + 1, end: 0, used: 0, ..*self };
+    }
+
+    fn carry(&mut self, _: FixedWindow, rule: FixedWindow, now: u64) {
+        (self.end, self.resets) = (self.end.min(window_end(rule, now)), self.resets + 1);
+    }
+
+    fn follow(&mut self, whole: &Self) {
+        self.end = whole.end;
     }
 
     fn is_live(&self, now: u64) -> bool {
@@ -200,7 +225,7 @@ impl Model for Slots {
         cost
     }
 
-    fn settle(&mut self, cost: u64, end: End, _: u64) -> End {
+    fn settle(&mut self, _: InFlight, cost: u64, end: End, _: u64) -> End {
         self.0 -= cost;
         end
     }
@@ -226,8 +251,8 @@ fn pause_end(rule: Breaker, now: u64) -> u64 {
 
 impl Model for Streak {
     type Rule = Breaker;
-    /// The rule, and the pauses before it.
-    type Ticket = (Breaker, u64);
+    /// The pauses before it.
+    type Ticket = u64;
 
     fn rule((failures, pause, _): Recipe) -> Breaker {
         Breaker::new(failures.up_to(16_383), Duration::from_millis(pause.up_to(366 * DAY / MS)))
@@ -241,12 +266,12 @@ impl Model for Streak {
         (Reason::Paused, self.paused_until.map(|end| end - now))
     }
 
-    fn take(&mut self, rule: Breaker, _: u64, _: u64) -> Self::Ticket {
+    fn take(&mut self, _: Breaker, _: u64, _: u64) -> Self::Ticket {
         self.paused_until = None;
-        (rule, self.pauses)
+        self.pauses
     }
 
-    fn settle(&mut self, (rule, pauses): Self::Ticket, end: End, now: u64) -> End {
+    fn settle(&mut self, rule: Breaker, pauses: u64, end: End, now: u64) -> End {
         match end {
             _ if self.pauses - pauses >= 127 => return End::Dropped,
             _ if self.pauses != pauses => {}
@@ -260,6 +285,10 @@ impl Model for Streak {
 
     fn reset(&mut self) {
         (self.failures, self.paused_until) = (0, None);
+    }
+
+    fn carry(&mut self, _: Breaker, rule: Breaker, now: u64) {
+        self.paused_until = self.paused_until.map(|end| end.min(pause_end(rule, now)));
     }
 
     fn is_live(&self, now: u64) -> bool {
@@ -302,7 +331,7 @@ impl Model for Ledger {
         [cost, self.cycle, self.zeroed]
     }
 
-    fn settle(&mut self, [cost, cycle, zeroed]: Self::Ticket, end: End, _: u64) -> End {
+    fn settle(&mut self, _: Budget, [cost, cycle, zeroed]: Self::Ticket, end: End, _: u64) -> End {
         // Setting the count by hand can leave it at zero with permits out, and the slot free.
         if self.evictable && zeroed != self.zeroed {
             return End::Dropped;

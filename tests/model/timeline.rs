@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use catraca::*;
 
-use super::figures::{Cost, Gap, earlier, pick};
+use super::figures::{CENTURY, Cost, Gap, earlier, pick};
 use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Slots, Streak, Window};
 
 #[derive(Clone, Debug, arbitrary::Arbitrary)]
@@ -47,6 +47,8 @@ pub enum Act {
     #[cfg_attr(test, proptest(weight = 3))]
     Force(Cost),
     Reset,
+    SetRule(u8),
+    ResetAll,
     #[cfg_attr(test, proptest(weight = 3))]
     CountKeys,
 }
@@ -64,6 +66,9 @@ pub fn finish(mut permit: impl Settle, end: End) {
     }
 }
 
+/// After a change of rule a bucket can owe until the clock's 292nd year, and a burst can be a century deep.
+const LAST_TIME: u64 = 19 * (CENTURY / 10);
+
 /// A table's buckets hold this many keys, so it is never full with fewer live.
 const TWO_BUCKETS: usize = 16;
 
@@ -74,13 +79,15 @@ struct Store<'a, R, C> {
     reset: &'a dyn Fn(u64) -> Option<bool>,
     force: &'a dyn Fn(u64, Option<R>, u64) -> Result<(), Refusal>,
     live_keys: Option<&'a dyn Fn() -> usize>,
+    set_rule: &'a dyn Fn(R),
+    reset_all: &'a dyn Fn(),
 }
 
 fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Store<M::Rule, C>) {
     let mut models: Vec<M> = (0..store.keys).map(|_| M::default()).collect();
     let crowded = models.len() > 7;
     models.iter_mut().filter(|_| crowded).for_each(M::may_be_evicted);
-    let [stored, second, third] = timeline.rules.map(M::rule);
+    let rules @ [mut stored, second, third] = timeline.rules.map(M::rule);
     let (mut now, mut wait, mut held) = (0, 0, Vec::new());
     for step in &timeline.steps {
         let live = models.iter().filter(|model| model.is_live(now)).count();
@@ -98,10 +105,21 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
         match step.act {
             // A table gets crowded only if time seldom passes and permits seldom end.
             Act::Wait(_) | Act::Finish(..) if crowded && step.key % 3 > 0 => {}
-            Act::Wait(gap) => now = gap.after(now, wait),
+            Act::Wait(gap) => now = gap.after(now, wait).min(LAST_TIME),
             // A table that has reused a slot cannot follow a clock back to when it was live.
             Act::GoBack(_) if crowded => {}
             Act::GoBack(choice) => now = earlier(now, choice),
+            Act::SetRule(choice) => {
+                let (before, rule) = (stored, pick(&rules, choice));
+                models.iter_mut().filter(|_| rule != before).for_each(|model| model.carry(before, rule, now));
+                (store.set_rule)(rule);
+                stored = rule;
+            }
+            Act::ResetAll if crowded && step.key % 4 > 0 => {}
+            Act::ResetAll => {
+                models.iter_mut().for_each(M::reset);
+                (store.reset_all)();
+            }
             Act::Reset => {
                 let was_live = model.is_live(now);
                 model.reset();
@@ -119,9 +137,14 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
             Act::CountKeys => assert!(store.live_keys.is_none_or(|live_keys| live_keys() == live)),
             Act::Finish(..) if held.is_empty() => {}
             Act::Finish(which, end) => {
-                let (key, ticket, permit) = held.swap_remove(usize::from(which) % held.len());
+                let (key, own, ticket, permit) = held.swap_remove(usize::from(which) % held.len());
                 let model: &mut M = &mut models[key as usize];
-                finish(permit, Option::map_or(ticket, end, |ticket| model.settle(ticket, end, now)));
+                finish(
+                    permit,
+                    Option::map_or(ticket, end, |ticket| {
+                        model.settle(Option::unwrap_or(own, stored), ticket, end, now)
+                    }),
+                );
             }
             Act::Take(cost) | Act::Check(cost) => {
                 let (cost, only_check) = (cost.given(remaining), matches!(step.act, Act::Check(_)));
@@ -136,7 +159,7 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
                 assert_eq!(got, expected, "{cost} under {rule:?} at {now}");
                 match verdict {
                     Ok(Some(permit)) => {
-                        held.push((key, (cost > 0).then(|| model.take(rule, now, cost)), permit))
+                        held.push((key, own, (cost > 0).then(|| model.take(rule, now, cost)), permit))
                     }
                     Ok(None) => {}
                     Err(refusal) => wait = seen(refusal).1.unwrap_or(wait),
@@ -162,7 +185,15 @@ macro_rules! timelines {
                 let $claim = claim(key, own, 1);
                 $force
             };
-            let store = Store { keys: 1, claim: &claim, reset: &reset, force: &force, live_keys: None };
+            let store = Store {
+                keys: 1,
+                claim: &claim,
+                reset: &reset,
+                force: &force,
+                live_keys: None,
+                set_rule: &|rule| limiter.set_rule(rule),
+                reset_all: &|| limiter.reset(),
+            };
             run::<$model, _>(timeline, &clock, store);
         }
 
@@ -187,6 +218,8 @@ macro_rules! timelines {
                         reset: &reset,
                         force: &force,
                         live_keys: Some(&live_keys),
+                        set_rule: &|rule| table.set_rule(rule),
+                        reset_all: &|| table.reset_all(),
                     };
                     run::<$model, _>(timeline, &clock, store);
                 }};

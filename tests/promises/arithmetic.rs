@@ -70,6 +70,41 @@ fn charges_land_on_exact_multiples_of_the_interval_rounded_down() {
 }
 
 #[test]
+fn refunds_at_an_uneven_rate_give_back_whole_units_and_do_not_drift() {
+    let clock = ManualClock::new();
+    let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(3), 12), &clock);
+    let (mut random, mut kept) = (fastrand::Rng::with_seed(1), 0);
+    for round in 0..3_000 {
+        let mut is_refunded = [true, true, false, true, true, false];
+        if round > 0 {
+            random.shuffle(&mut is_refunded);
+        }
+        let permits = is_refunded.map(|is_refunded| bucket.try_acquire().ok().filter(|_| is_refunded));
+        permits.into_iter().for_each(Settle::refund);
+        assert!(round > 0 || bucket.remaining() == 10);
+        kept += 2;
+        let full_at = clock.now_nanos() + refusal(bucket.cost(12)).1.unwrap().as_nanos() as u64;
+        assert!(full_at.abs_diff(kept * 1_000_000_000 / 3) <= 4, "{full_at} in round {round}");
+        clock.set(Duration::from_nanos(full_at) - 100 * MILLI);
+    }
+}
+
+#[test]
+fn a_late_refund_costs_the_caller_at_most_a_nanosecond_and_never_gains_one() {
+    let (clock, mut random) = (ManualClock::new(), fastrand::Rng::with_seed(2));
+    let bucket = Limiter::with_clock(Gcra::new(Rate::new(7, 1_000 * NANO), 1 << 30), &clock);
+    bucket.cost(7_000_000).try_acquire().unwrap();
+    for rounds in 1..3_000 {
+        let permit = bucket.try_acquire().unwrap();
+        clock.advance(random.u32(..140) * NANO);
+        permit.refund();
+        // All the time that has passed is held against the refunds, so the wait should stand still.
+        let drift = refusal(bucket.cost(1 << 30)).1.unwrap().as_nanos() as i64 - 1_000_000_000;
+        assert!((-4..4 + rounds).contains(&drift), "{drift} ns after {rounds}");
+    }
+}
+
+#[test]
 fn a_cost_above_the_burst_is_too_large_and_charges_nothing() {
     let limiter = Limiter::with_clock(Gcra::new(Rate::per_second(1), 10), ManualClock::new());
     for cost in [11, u64::MAX] {

@@ -97,3 +97,22 @@ async fn a_waiter_gets_into_a_full_table_once_it_has_room() {
     (0..16).for_each(|key| drop(table.key(key).try_acquire()));
     assert_eq!(took(table.key(99).acquire()).await, MINUTE);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_rule_a_reset_and_a_refund_each_reach_a_waiter_at_once() {
+    type Table = Keyed<u8, Gcra, TokioClock>;
+    let lifts: [fn(&Table, Permit<&Table>); 4] = [
+        |table, _| table.set_rule(Gcra::new(Rate::per_second(100), 100)),
+        |table, _| table.reset_all(),
+        |table, _| table.key(1).reset(),
+        |_, permit| permit.refund(),
+    ];
+    for lift in lifts {
+        let table = Arc::new(Table::with_clock(Gcra::new(Rate::per_hour(1), 1), 9, TokioClock::new()));
+        let (permit, waiter) =
+            (table.key(1).try_acquire().unwrap(), tokio::spawn(table.owned().key(1).acquire()));
+        sleep(SECOND).await;
+        lift(&table, permit);
+        assert_eq!(took(waiter).await, Duration::ZERO);
+    }
+}

@@ -77,8 +77,10 @@ fn new_panics_with_the_message_of_try_new() {
 #[test]
 fn a_rule_gives_back_its_figures() {
     let bucket = Gcra::new(Rate::per_second(64), 32);
-    assert_eq!((bucket.rate(), bucket.burst()), (Rate::new(1, 15_625_000 * NANO), 32));
-    assert_eq!(Gcra::new(Rate::per_second(6), 1).rate(), Rate::new(3, 500 * MILLI));
+    assert_eq!((bucket.rate(), bucket.burst()), (Rate::per_second(64), 32));
+    assert_eq!((bucket, bucket.limit()), (Gcra::new(Rate::new(1, 15_625_000 * NANO), 32), None));
+    assert_eq!(bucket.share(Share::percent(10)).rate(), Rate::new(32, 5 * SECOND));
+    assert_eq!(Gcra::at_most(Rate::per_minute(120), 20).limit(), Some(Rate::per_minute(120)));
     assert_eq!(FixedWindow::new(Rate::per_day(9)).rate(), Rate::new(9, DAY));
     assert_ne!(FixedWindow::new(Rate::per_day(9)).aligned(), FixedWindow::new(Rate::per_day(9)));
     assert_eq!((Breaker::new(20, HOUR).failures(), Breaker::new(20, HOUR).pause()), (20, HOUR));

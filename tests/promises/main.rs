@@ -19,6 +19,7 @@ mod figures;
 mod keys;
 mod models;
 mod oracle;
+mod panics;
 mod races;
 mod rule_changes;
 mod several;

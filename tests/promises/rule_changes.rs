@@ -1,8 +1,13 @@
 //! A claim's own rule, and a store's new one.
 
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+
 use catraca::*;
 
-use crate::{HOUR, SECOND, passes, refusal};
+use crate::model::oracle::drive::Racer;
+use crate::{HOUR, MILLI, MINUTE, SECOND, passes, refusal};
 
 #[test]
 fn checks_under_a_faster_rule_let_nothing_more_through() {
@@ -25,4 +30,193 @@ fn a_refusal_under_a_shorter_rule_leaves_a_bucket_a_window_and_a_pause_as_they_w
     ));
     assert_eq!((shorter.check().unwrap_err().wait(), refusal(shorter).1), (Some(HOUR), Some(HOUR)));
     assert_eq!([refusal(bucket.cost(100)).1, refusal(&window).1, refusal(&breaker).1], [Some(HOUR); 3]);
+}
+
+const fn bucket(per_second: u64, burst: u64) -> Gcra {
+    Gcra::new(Rate::per_second(per_second), burst)
+}
+
+#[test]
+fn the_tour_of_changing_a_rule() -> Result<(), Refusal> {
+    static SENDS: Limiter<Gcra> = Limiter::new(Gcra::new(Rate::per_hour(1), 1));
+    SENDS.try_acquire()?;
+    SENDS.set_rule(Gcra::new(Rate::per_second(100), 100));
+    assert_eq!(SENDS.current_rule().burst(), 100);
+    SENDS.cost(99).try_acquire()?;
+
+    let accounts: Keyed<u64, Budget> = Keyed::new(Budget::new(5), 1_000);
+    accounts.set_rule(Budget::new(9));
+    accounts.key(7).rule(Budget::new(50)).try_acquire()?;
+    assert_eq!((accounts.current_rule(), accounts.key(7).remaining()), (Budget::new(9), 8));
+    accounts.reset_all();
+    assert_eq!(accounts.live_keys(), 0);
+    Ok(())
+}
+
+#[test]
+fn an_empty_bucket_that_is_slowed_stays_empty() {
+    let limiter = Limiter::with_clock(bucket(100, 100), ManualClock::new());
+    limiter.cost(100).try_acquire().unwrap();
+    limiter.set_rule(bucket(10, 100));
+    assert_eq!((limiter.remaining(), refusal(&limiter).1), (0, Some(100 * MILLI)));
+}
+
+#[test]
+fn a_buckets_used_units_carry_over_between_any_two_rates_up_to_the_new_burst() {
+    let rates = [Rate::per_hour(1), Rate::per_second(3), Rate::per_second(7), Rate::per_second(10 << 20)];
+    let clock = ManualClock::new();
+    for start in 0..50 {
+        clock.advance(start * 7 * MILLI / 3);
+        let limiter = Limiter::with_clock(bucket(64, 100), &clock);
+        for (used, rate) in (1..40).zip(rates.into_iter().cycle()) {
+            limiter.try_acquire().unwrap();
+            limiter.set_rule(Gcra::new(rate, 100));
+            assert_eq!(limiter.remaining(), 100 - used, "{rate}");
+        }
+        limiter.set_rule(bucket(1, 10));
+        assert_eq!(refusal(&limiter).1, Some(SECOND));
+    }
+}
+
+#[test]
+fn a_window_or_a_pause_ends_no_later_than_a_new_one_would_and_counts_and_slots_stay() {
+    let clock = ManualClock::new();
+    let window = Limiter::with_clock(FixedWindow::new(Rate::per_hour(5)), &clock);
+    let (breaker, busy) =
+        (Limiter::with_clock(Breaker::new(1, HOUR), &clock), Limiter::new(InFlight::new(5)));
+    let (_, attempt, slots) = all((window.cost(5), &breaker, busy.cost(5))).try_acquire().unwrap();
+    attempt.failure();
+    clock.advance(SECOND);
+    for span in [MINUTE, HOUR] {
+        window.set_rule(FixedWindow::new(Rate::new(7, span)));
+        breaker.set_rule(Breaker::new(1, span));
+        assert_eq!(
+            (window.remaining(), refusal(window.cost(3)).1, refusal(&breaker).1),
+            (2, Some(MINUTE), Some(MINUTE))
+        );
+    }
+    busy.set_rule(InFlight::new(2));
+    assert_eq!(busy.remaining(), 0);
+    drop(slots);
+    assert_eq!(busy.remaining(), 2);
+}
+
+#[test]
+fn setting_the_rule_that_is_there_changes_nothing() {
+    let limiter = Limiter::with_clock(bucket(2, 2), ManualClock::new());
+    let permit = limiter.rule(Gcra::new(Rate::per_hour(1), 1)).try_acquire().unwrap();
+    (0..3).for_each(|_| limiter.set_rule(Gcra::new(Rate::per_minute(120), 2)));
+    assert_eq!(refusal(limiter.cost(2)).1, Some(HOUR));
+    permit.refund();
+    assert_eq!(limiter.remaining(), 2);
+}
+
+#[test]
+fn a_refund_is_honoured_after_a_change_that_left_its_charge_as_it_was_and_not_otherwise() {
+    let clock = ManualClock::new();
+    for (rule, remaining) in [(bucket(1, 9), 6), (bucket(100, 9), 5)] {
+        let limiter = Limiter::with_clock(bucket(1, 1), &clock);
+        let permit = limiter.try_acquire().unwrap();
+        limiter.set_rule(rule);
+        limiter.cost(3).try_acquire().unwrap();
+        permit.refund();
+        assert_eq!(limiter.remaining(), remaining);
+    }
+    // In the second, a later window ends just where the permit's would have.
+    for period in [MINUTE, 30 * SECOND] {
+        let window = Limiter::with_clock(FixedWindow::new(Rate::per_minute(1)), &clock);
+        let permit = window.try_acquire().unwrap();
+        window.set_rule(FixedWindow::new(Rate::new(9, period)));
+        clock.advance(30 * SECOND);
+        window.cost(3).try_acquire().unwrap();
+        permit.refund();
+        assert_eq!(window.remaining(), 6);
+    }
+}
+
+#[test]
+fn a_partition_changes_both_rules_or_neither() {
+    let split = Keyed::<u8, _>::new(InFlight::new(20), 9).partition(Share::percent(10));
+    let _slot = split.part().key(1).try_acquire().unwrap();
+    let left =
+        || (split.current_rule().slots(), split.part().key(1).remaining(), split.whole().key(1).remaining());
+    assert_eq!((split.set_rule(InFlight::new(50)), left()), (Ok(()), (50, 4, 49)));
+    assert!(split.set_rule(InFlight::new(9)).unwrap_err().to_string().contains("share"));
+    assert_eq!(left(), (50, 4, 49));
+}
+
+#[test]
+fn a_store_that_is_partitioned_after_a_change_shares_its_new_rule() {
+    let busy = Limiter::new(InFlight::new(20));
+    busy.set_rule(InFlight::new(50));
+    assert_eq!(busy.partition(Share::percent(10)).part().remaining(), 5);
+}
+
+#[test]
+fn reset_all_resets_every_key_of_both_sides_and_starts_a_budgets_next_cycle() {
+    let split =
+        Keyed::<u8, _, _>::with_clock(bucket(1, 2), 99, ManualClock::new()).partition(Share::percent(50));
+    let plans = Keyed::<u8, _>::new(Budget::new(1), 99);
+    let take_all =
+        || (0..99).map(|key| all((split.part().key(key), plans.key(key))).try_acquire().unwrap().1);
+    let permits: Vec<_> = take_all().collect();
+    split.set_rule(bucket(2, 2)).unwrap();
+    split.reset_all();
+    plans.reset_all();
+    assert_eq!((split.live_keys(), take_all().count()), (0, 99));
+    permits.into_iter().for_each(Permit::refund);
+    assert_eq!(plans.live_keys(), 99);
+}
+
+#[test]
+fn a_decision_that_a_change_interrupts_is_made_again_under_the_new_rule() {
+    let (limiter, is_first) = (Limiter::with_clock(bucket(100, 100), ManualClock::new()), Cell::new(true));
+    let change = Racer(|| is_first.take().then(|| limiter.set_rule(bucket(10, 100))).unwrap_or_default());
+    all((limiter.cost(60), &Limiter::with_clock(bucket(1, 1), change))).try_acquire().unwrap();
+    assert_eq!(limiter.remaining(), 40);
+}
+
+#[test]
+fn a_decision_that_interrupts_a_change_finds_its_key_carried_over() {
+    struct Interrupting;
+    static IS_ARMED: AtomicBool = AtomicBool::new(false);
+    static TABLE: StaticKeyed<u8, Gcra, 9, Interrupting> =
+        StaticKeyed::with_clock(bucket(100, 100), Interrupting, Seed::new(1));
+    impl Clock for Interrupting {
+        fn now_nanos(&self) -> u64 {
+            if IS_ARMED.swap(false, SeqCst) {
+                assert_eq!(TABLE.current_rule(), bucket(10, 100));
+                assert!(
+                    (0..9).all(
+                        |key| TABLE.key(key).remaining() == 40 && passes(TABLE.key(key).cost(30), 2) == 1
+                    )
+                );
+                TABLE.set_rule(bucket(7, 100));
+            }
+            0
+        }
+    }
+    (0..9).for_each(|key| drop(TABLE.key(key).cost(60).try_acquire()));
+    IS_ARMED.store(true, SeqCst);
+    TABLE.set_rule(bucket(10, 100));
+    assert_eq!(TABLE.current_rule(), bucket(7, 100));
+    assert!((0..9).all(|key| TABLE.key(key).remaining() == 10));
+}
+
+#[test]
+fn slow_while_time_stands_still_racing_changes_of_rate_neither_give_nor_take_a_unit() {
+    const KEYS: u64 = 2_000;
+    let table = Keyed::<u64, _, _>::with_clock(bucket(1, 50), KEYS as usize, ManualClock::new());
+    let is_done = AtomicBool::new(false);
+    let admitted: u64 = thread::scope(|scope| {
+        for rates in [[1_000, 2], [5, 100]] {
+            let changes = rates.into_iter().cycle().take(1_000_000).take_while(|_| !is_done.load(SeqCst));
+            scope.spawn(|| changes.for_each(|rate| table.set_rule(bucket(rate, 50))));
+        }
+        let flood = || (0..30 * KEYS).map(|n| passes(table.key(n / 5 % KEYS), 1)).sum::<u64>();
+        let admitted = [scope.spawn(flood), scope.spawn(flood)].map(|thread| thread.join());
+        is_done.store(true, SeqCst);
+        admitted.into_iter().map(Result::unwrap).sum()
+    });
+    assert_eq!(admitted, 50 * KEYS);
 }

@@ -1,10 +1,12 @@
 //! Several limits, refunds and changes of rule.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use catraca::*;
 
-use crate::{HOUR, MILLI, MINUTE, SECOND, passes, refusal};
+use crate::model::oracle::drive::{Racer, lose_a_race};
+use crate::{HOUR, MILLI, MINUTE, NANO, SECOND, passes, refusal};
 
 const fn per_minute(count: u64) -> FixedWindow {
     FixedWindow::new(Rate::per_minute(count))
@@ -92,16 +94,6 @@ fn a_member_named_twice_is_all_or_nothing_too() {
     assert_eq!([busy.remaining(), plan.remaining(), bucket.remaining()], [3; 3]);
 }
 
-/// Runs a racer in the middle of a decision: each time that it is read.
-struct Racer<F>(F);
-
-impl<F: Fn()> Clock for Racer<F> {
-    fn now_nanos(&self) -> u64 {
-        self.0();
-        0
-    }
-}
-
 #[test]
 fn a_lost_race_gives_back_the_whole_charge_however_long_it_took() {
     struct Ticking(ManualClock);
@@ -118,7 +110,72 @@ fn a_lost_race_gives_back_the_whole_charge_however_long_it_took() {
     bucket.try_acquire().unwrap();
     assert_eq!(all((&bucket, &last, &racer)).try_acquire().unwrap_err().index(), 1);
     let wait = refusal(bucket.cost(2)).1.unwrap();
-    assert_eq!(wait + clock.0.now_nanos() as u32 * crate::NANO, MILLI + HOUR);
+    assert_eq!(wait + clock.0.now_nanos() as u32 * NANO, MILLI + HOUR);
+}
+
+#[test]
+fn a_lost_race_gives_back_nothing_that_a_refund_has_given_already() {
+    for millis in [900, 1_000] {
+        let clock = ManualClock::new();
+        let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 2), &clock);
+        let first = Cell::new(bucket.try_acquire().ok());
+        lose_a_race(&bucket, || {
+            first.take().unwrap().refund();
+            clock.advance(millis * MILLI);
+            assert_eq!(passes(&bucket, 1), 1);
+        });
+        clock.set(SECOND);
+        assert_eq!(passes(&bucket, 9), 1);
+    }
+}
+
+#[test]
+fn a_whole_is_given_back_when_its_part_is_lost_to_a_racer() {
+    let (split, raced) = (Limiter::new(per_minute(4)).partition(Share::percent(25)), Cell::new(false));
+    let race = || assert!(raced.replace(true) || split.part().try_acquire().is_ok());
+    let racer = Limiter::with_clock(per_minute(9), Racer(race));
+    assert!(all((split.part(), &racer)).try_acquire().unwrap_err().is_share());
+    assert_eq!(split.whole().remaining(), 3);
+}
+
+#[test]
+fn a_windows_part_opens_and_ends_with_its_whole() {
+    let clock = ManualClock::new();
+    let split = Limiter::with_clock(per_minute(100), &clock).partition(Share::percent(10));
+    let at = |secs, claim, tries| (clock.set(secs * SECOND), passes(claim, tries)).1;
+    assert_eq!([at(0, split.whole(), 1), at(30, split.part(), 1)], [1, 1]);
+    assert_eq!([at(61, split.part(), 99), at(91, split.part(), 99)], [10, 0]);
+    assert_eq!(refusal(split.part()).1, Some(30 * SECOND));
+}
+
+#[test]
+fn a_word_named_twice_for_more_than_it_holds_is_too_large() {
+    fn twice<R: Rule>(rule: R) -> Reason {
+        let table = Keyed::<u8, R>::new(rule, 9);
+        let claim = all((table.key(1).cost(3), table.key(2).cost(3), Some(table.key(1).cost(3))));
+        let refusal = claim.check().unwrap_err();
+        assert_eq!((claim.try_acquire().err(), refusal.index()), (Some(refusal), 2));
+        assert_eq!((refusal.retry_after_secs(), table.key(1).remaining()), (None, 5));
+        refusal.reason()
+    }
+    let reasons = [twice(Gcra::new(Rate::per_hour(1), 5)), twice(per_minute(5)), twice(InFlight::new(5))];
+    assert_eq!((reasons, twice(Budget::new(5))), ([Reason::TooLarge; 3], Reason::Budget));
+}
+
+#[test]
+fn a_word_named_twice_waits_for_the_sum() {
+    for (used, wait) in [(2, 1), (4, 3), (5, 4)] {
+        let clock = ManualClock::new();
+        let bucket =
+            Limiter::with_clock(Gcra::new(Rate::per_second(1), 5), &clock).partition(Share::percent(100));
+        bucket.whole().cost(used).try_acquire().unwrap();
+        let claim = all((bucket.whole().cost(2), all_of::<2, _>([bucket.part(); 2]).unwrap()));
+        assert_eq!([claim.check().unwrap_err().wait(), refusal(&claim).1], [Some(wait * SECOND); 2]);
+        clock.advance(wait * SECOND - NANO);
+        assert_eq!(refusal(&claim).1, Some(NANO));
+        clock.advance(NANO);
+        assert_eq!((claim.check(), passes(&claim, 2)), (Ok(()), 1));
+    }
 }
 
 #[test]
@@ -222,4 +279,14 @@ fn a_refusal_says_what_to_do() {
     let refusal = busy.part().check().unwrap_err();
     assert_eq!(refusal.to_string(), "too much work in flight (in this share): retry when some has ended");
     assert_eq!((refusal.retry_after_secs(), refusal.reason().as_str()), (Some(1), "in_flight"));
+}
+
+#[test]
+fn a_refusal_can_be_made_by_hand() {
+    let split = Limiter::with_clock(per_minute(2), ManualClock::new()).partition(Share::percent(50));
+    let claim = all((split.whole().cost(0).label("none"), split.part().label("replies")));
+    claim.try_acquire().unwrap();
+    let made = Refusal::new(Reason::Window, Some(MINUTE)).with_index(1).of_share().with_label("replies");
+    assert_eq!(claim.check(), Err(made));
+    assert_eq!(Refusal::new(Reason::Budget, Some(MINUTE)).wait(), None);
 }

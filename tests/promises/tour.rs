@@ -75,8 +75,8 @@ fn the_public_api_compiles_and_runs() -> Result<(), Refusal> {
 }
 
 #[test]
-fn a_limiter_holds_8_bytes_of_state_and_a_refusal_is_16() {
-    assert_eq!(size_of::<Limiter<Gcra>>(), size_of::<Gcra>() + 8);
+fn a_limiter_is_120_bytes_and_its_rule_and_a_refusal_is_16() {
+    assert_eq!(size_of::<Limiter<Gcra>>(), size_of::<Gcra>() + 120);
     assert_eq!(size_of::<Refusal>(), 16);
 }
 

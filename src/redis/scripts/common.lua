@@ -18,6 +18,32 @@ local function less(ah, al, bh, bl)
   return ah < bh or (ah == bh and al < bl)
 end
 
+-- (sum + x * times) mod m, by doubling.
+local function add_times(sh, sl, xh, xl, times, mh, ml)
+  while times > 0 do
+    if times % 2 == 1 then
+      sh, sl = add(sh, sl, xh, xl)
+      if not less(sh, sl, mh, ml) then sh, sl = add(sh, sl, -mh, -ml) end
+    end
+    xh, xl = add(xh, xl, xh, xl)
+    if not less(xh, xl, mh, ml) then xh, xl = add(xh, xl, -mh, -ml) end
+    times = floor(times / 2)
+  end
+  return sh, sl
+end
+
+-- How far a time is from having the most rounded off it by the bucket's grid (see grid.rs), and the part of
+-- a nanosecond that the charge's span lost to rounding. Both are in `count`ths of a nanosecond.
+local function on_grid(th, tl, figures, at)
+  local rh, rl, nh, nl, ph, pl, ah, al, gh, gl = struct.unpack('<dddddddddd', figures, at)
+  local h, l = add(nh, nl, 0, -1)
+  h, l = add_times(h, l, nh, nl, tl, ph, pl)
+  h, l = add_times(h, l, ah, al, th, ph, pl)
+  local mh, ml = add_times(0, 0, gh, gl, h, nh, nl)
+  mh, ml = add_times(mh, ml, 0, 1, l, nh, nl)
+  return mh, ml, rh, rl, nh, nl
+end
+
 -- Every state is read before anything is written, so a damaged one fails the call whole.
 local stored = call('MGET', unpack(KEYS))
 local function state(i)

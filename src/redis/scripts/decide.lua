@@ -1,38 +1,13 @@
 -- Decides on every limit, and only then writes. ARGV[1] is 'take', 'check' or 'read'.
 -- Replies with packed doubles: whether it charged, the time, and three for each limit: a ticket for the
--- refund if it charged, and otherwise the state that was judged.
+-- refund if it charged, and otherwise the state as it is stored.
 local op = ARGV[1]
-
--- (sum + x * times) mod m, by doubling.
-local function add_times(sh, sl, xh, xl, times, mh, ml)
-  while times > 0 do
-    if times % 2 == 1 then
-      sh, sl = add(sh, sl, xh, xl)
-      if not less(sh, sl, mh, ml) then sh, sl = add(sh, sl, -mh, -ml) end
-    end
-    xh, xl = add(xh, xl, xh, xl)
-    if not less(xh, xl, mh, ml) then xh, xl = add(xh, xl, -mh, -ml) end
-    times = floor(times / 2)
-  end
-  return sh, sl
-end
-
--- Whether the bucket's grid makes a charge from this time one nanosecond longer (see gcra.rs).
-local function carries(th, tl, figures, at)
-  local rh, rl, nh, nl, ph, pl, ah, al, gh, gl = struct.unpack('<dddddddddd', figures, at)
-  local h, l = add(nh, nl, 0, -1)
-  h, l = add_times(h, l, nh, nl, tl, ph, pl)
-  h, l = add_times(h, l, ah, al, th, ph, pl)
-  local mh, ml = add_times(0, 0, gh, gl, h, nh, nl)
-  mh, ml = add_times(mh, ml, 0, 1, l, nh, nl)
-  return less(mh, ml, rh, rl)
-end
 
 local function window_end(from, period, aligned)
   return from + period - from % period * aligned
 end
 
-local passes, limits, pending = true, {}, {}
+local passes, limits, pending, part = true, {}, {}
 for i, key in ipairs(KEYS) do
   local figures = ARGV[i + 1]
   local kind, cost, p, q, r, s, rest = struct.unpack('<dddddd', figures)
@@ -56,7 +31,7 @@ for i, key in ipairs(KEYS) do
     local fromh, froml = a, b
     if less(a, b, sec, ns) then fromh, froml = sec, ns end
     t, u = p, q
-    if rest < #figures and carries(fromh, froml, figures, rest) then t, u = add(p, q, 0, 1) end
+    if rest < #figures and less(on_grid(fromh, froml, figures, rest)) then t, u = add(p, q, 0, 1) end
     x, y = add(fromh, froml, t, u)
     z = 0
     local emptyh, emptyl = add(sec, ns, r, s)
@@ -78,6 +53,13 @@ for i, key in ipairs(KEYS) do
   end
 
   limits[i] = {kind, a, b, c, x, y, z, t or x, u or y, lapsed, q, rest}
+  if twin then limits[i][2], limits[i][3], limits[i][4] = twin[2], twin[3], twin[4] end
+  -- A window's part comes just before its whole, and follows it (see window.rs).
+  if part and part[5] and x then
+    part[5] = part[7] == cost and x or math.max(x, part[5])
+    part[8] = part[5]
+  end
+  part = kind == WINDOW and s == 1 and limits[i]
   if not x then passes = false elseif op ~= 'read' then pending[key] = limits[i] end
 end
 

@@ -4,6 +4,17 @@ local op, tickets = ARGV[1], ARGV[#ARGV]
 local states = {}
 for i, key in ipairs(KEYS) do states[key] = {state(i)} end
 
+-- Of the nanosecond `near` and its two neighbours, the first that gains nothing on the grid (see grid.rs).
+local function back(nearh, nearl, fromh, froml, figures, at)
+  local mh, ml, rh, rl, nh, nl = on_grid(fromh, froml, figures, at)
+  mh, ml = add(mh, ml, rh, rl)
+  local h, l = add(nearh, nearl, 0, -1)
+  local eh, el = on_grid(h, l, figures, at)
+  if not less(mh, ml, add(eh, el, nh, nl)) then return h, l end
+  if less(mh, ml, on_grid(nearh, nearl, figures, at)) then return add(nearh, nearl, 0, 1) end
+  return nearh, nearl
+end
+
 for i, key in ipairs(KEYS) do
   local kind, cost, p, q, _, _, rest = struct.unpack('<dddddd', ARGV[i + 1])
   local a, b, c = unpack(states[key])
@@ -44,10 +55,13 @@ for i, key in ipairs(KEYS) do
     x, y, z = c > cost and a or ms, b, math.max(c - cost, 0)
   elseif op == 'refund' and kind == BUCKET then
     local ath, atl = struct.unpack('<dd', tickets, 9)
-    local dueh, duel = add(ath, atl, t, u)
-    if less(sec, ns, dueh, duel) and not less(a, b, add(dueh, duel, 0, -1e6)) then
-      if less(ath, atl, sec, ns) then t, u = add(dueh, duel, -sec, -ns) end
-      x, y = add(a, b, -t, -u)
+    if less(sec, ns, ath, atl) then ath, atl = sec, ns end
+    local dueh, duel = add(ath, atl, p, q)
+    if less(sec, ns, a, b) and not less(dueh, duel, sec, ns) then
+      x, y = add(a, b, add(sec, ns, -dueh, -duel))
+      if less(x, y, sec, ns) then x, y = sec, ns elseif rest < #ARGV[i + 1] then x, y = back(x, y, a, b, ARGV[i + 1], rest) end
+      if less(x, y, sec, ns) then x, y = sec, ns end
+      if less(a, b, x, y) then x = nil end
       z = 0
     end
   end

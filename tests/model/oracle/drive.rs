@@ -51,6 +51,7 @@ pub enum Act {
     #[cfg_attr(test, proptest(weight = 4))]
     Refund(u8),
     Release(u8),
+    SetRule(u8),
 }
 
 #[derive(Clone, Copy, Debug, arbitrary::Arbitrary)]
@@ -85,6 +86,7 @@ struct Run<'a, R, C: Claim> {
     rules: [R; 3],
     stored: Cell<R>,
     claim: &'a dyn Fn(Option<R>, u64) -> C,
+    set_rule: &'a dyn Fn(R),
     log: RefCell<Vec<Event<R>>>,
     /// Each with its admission's line.
     permits: RefCell<Vec<(usize, C::Permit)>>,
@@ -143,6 +145,14 @@ impl<R: Promise, C: Claim<Label = ()>> Run<'_, R, C> {
                 }
             }
             Act::Release(choice) => drop(self.write(Event::Released(self.permit(choice)?.0))),
+            // A change hides what went before it from most audits, so it is rare.
+            Act::SetRule(choice) => {
+                let rule =
+                    *self.rules.get(usize::from(choice % 6)).filter(|rule| **rule != self.stored.get())?;
+                (self.set_rule)(rule);
+                self.stored.set(rule);
+                self.write(Event::RuleSet { rule, at: self.clock.now_nanos() });
+            }
         }
         Some(())
     }
@@ -169,10 +179,11 @@ fn run<R: Promise, C: Claim<Label = ()>>(
     steps: &[Step],
     clock: &ManualClock,
     rules: [R; 3],
+    set_rule: &dyn Fn(R),
     claim: &dyn Fn(Option<R>, u64) -> C,
 ) {
     let (stored, log) = (Cell::new(rules[0]), RefCell::new(vec![Event::RuleSet { rule: rules[0], at: 0 }]));
-    Run { clock, rules, stored, claim, log, permits: RefCell::default() }.audit(steps);
+    Run { clock, rules, stored, claim, set_rule, log, permits: RefCell::default() }.audit(steps);
 }
 
 pub fn keeps_its_promise<R: Promise>(timeline: &Timeline) {
@@ -182,10 +193,14 @@ pub fn keeps_its_promise<R: Promise>(timeline: &Timeline) {
     if timeline.in_a_table {
         let table = Keyed::<u8, R, _>::with_hasher(rules[0], 1, clock, Seed::new(1));
         let claim = |cost| table.key(7).cost(cost);
-        run(steps, clock, rules, &|own, cost| own.map_or(claim(cost), |own| claim(cost).rule(own)));
+        run(steps, clock, rules, &|rule| table.set_rule(rule), &|own, cost| {
+            own.map_or(claim(cost), |own| claim(cost).rule(own))
+        });
     } else {
         let limiter = Limiter::with_clock(rules[0], clock);
         let claim = |cost| limiter.cost(cost);
-        run(steps, clock, rules, &|own, cost| own.map_or(claim(cost), |own| claim(cost).rule(own)));
+        run(steps, clock, rules, &|rule| limiter.set_rule(rule), &|own, cost| {
+            own.map_or(claim(cost), |own| claim(cost).rule(own))
+        });
     }
 }

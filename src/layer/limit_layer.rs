@@ -5,7 +5,9 @@ use http::{HeaderMap, HeaderName, Response, StatusCode};
 use tower_layer::Layer;
 
 use super::{ClientAddr, Limit, PerClient, PerHeader};
-use crate::{Keyed, Outcome, Refusal, Rule};
+use crate::refusal::Refusal;
+use crate::rule::{Outcome, Rule};
+use crate::store::Keyed;
 
 pub(super) type Judge = fn(StatusCode, &HeaderMap) -> Option<Outcome>;
 
@@ -47,7 +49,7 @@ impl<R: Rule> LimitLayer<PerClient<R>> {
     /// One limit for each client's address, for `capacity` clients at a time.
     ///
     /// # Panics
-    /// As [`Keyed::new`](crate::KeyedStore::new) does.
+    /// As [`Keyed::new`](crate::store::KeyedStore::new) does.
     #[track_caller]
     pub fn per_client(rule: R, capacity: usize, client: ClientAddr) -> Self {
         Self::new(PerClient { table: Arc::new(Keyed::new(rule, capacity)), client })
@@ -59,7 +61,7 @@ impl<R: Rule> LimitLayer<PerHeader<R>> {
     /// share one limit. Put the layer behind authentication, or a caller can make up new values.
     ///
     /// # Panics
-    /// If `name` is not a header's name, and as [`Keyed::new`](crate::KeyedStore::new) does.
+    /// If `name` is not a header's name, and as [`Keyed::new`](crate::store::KeyedStore::new) does.
     #[track_caller]
     pub fn per_header(rule: R, capacity: usize, name: impl AsRef<str>) -> Self {
         let name = name.as_ref().trim();

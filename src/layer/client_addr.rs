@@ -5,7 +5,7 @@ use std::vec::Vec;
 use http::{Extensions, Request};
 use ipnet::IpNet;
 
-use crate::ConfigError;
+use crate::config_error::ConfigError;
 
 /// How far back a chain of trusted proxies is followed.
 const MAX_HOPS: usize = 32;

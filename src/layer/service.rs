@@ -5,9 +5,10 @@ use core::task::{Context, Poll, ready};
 use http::{Request, Response};
 use tower_service::Service;
 
-use super::layer::Judge;
+use super::limit_layer::Judge;
 use super::{LimitLayer, Policy, Respond};
-use crate::{Claim, Outcome, Settle};
+use crate::claim::{Claim, Settle};
+use crate::rule::Outcome;
 
 /// The service that a [`LimitLayer`] makes.
 #[derive(Debug)]

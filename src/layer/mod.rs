@@ -2,12 +2,12 @@
 
 mod body;
 mod client_addr;
-mod layer;
+mod limit_layer;
 mod policy;
 mod service;
 
 pub use body::HoldingBody;
 pub use client_addr::ClientAddr;
-pub use layer::{LimitLayer, Respond, TooManyRequests};
-pub use policy::{PerClient, PerHeader, Policy};
+pub use limit_layer::{LimitLayer, Respond, TooManyRequests};
+pub use policy::{Holds, PerClient, PerHeader, Policy};
 pub use service::{Limit, LimitFuture};

@@ -1,0 +1,55 @@
+//! A claim that may not apply. `None` always passes.
+
+use super::{Claim, Settle};
+use crate::clock::Reading;
+use crate::refusal::Refusal;
+use crate::rule::End;
+use crate::store::Visitor;
+
+impl<C: Claim> Claim for Option<C> {
+    type Permit = <C::Permit as Settle>::Within<Option<C::Permit>>;
+    type Label = C::Label;
+    type Plan = Option<C::Plan>;
+
+    const JOINS: bool = C::JOINS;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<C::Label>> {
+        match self {
+            Some(claim) => claim.look(shared).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<C::Label>> {
+        match (self, plan) {
+            (Some(claim), Some(plan)) => Ok(Some(claim.commit(plan)?).into()),
+            _ => Ok(None.into()),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn copied(&self) -> impl Claim<Label = C::Label> {
+        self.as_ref().map(C::copied)
+    }
+
+    fn room(&self, shared: &mut Reading) -> u64 {
+        self.as_ref().map_or(u64::MAX, |claim| claim.room(shared))
+    }
+
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {
+        self.as_ref()?.each_word(visit)
+    }
+}
+
+impl<P: Settle> Settle for Option<P> {
+    type Within<T: Settle> = P::Within<T>;
+
+    #[inline]
+    fn end(&mut self, end: End) {
+        if let Some(permit) = self {
+            permit.end(end);
+        }
+    }
+}

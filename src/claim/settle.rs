@@ -1,0 +1,139 @@
+use core::ops::{Deref, DerefMut};
+
+use crate::cpu::rarely;
+use crate::rule::{End, Outcome};
+
+/// What can be done with any permit, and with all the permits of an [`all`](crate::all) at once.
+///
+/// ```
+/// use catraca::*;
+///
+/// let plan = Limiter::new(Budget::new(10));
+/// let route = Limiter::new(FixedWindow::new(Rate::per_hour(10)));
+/// all((&plan, &route)).try_acquire()?.refund();
+/// assert_eq!((plan.remaining(), route.remaining()), (10, 10));
+/// # Ok::<(), Refusal>(())
+/// ```
+#[must_use = "slots are freed as soon as their permits are dropped"]
+pub trait Settle: Sized {
+    /// What a claim gives for `T`, which is an `Option` or a list of permits like this one: `T` itself, or
+    /// [`Held<T>`] where ignoring them is a mistake.
+    type Within<T: Settle>: Settle + From<T>;
+
+    /// Gives back every charge and frees every slot. A breaker counts nothing.
+    fn refund(mut self) {
+        self.end(End::Refund);
+    }
+
+    /// Tells each breaker how the work ended. Only the first report counts, and slots stay held.
+    fn report(&mut self, outcome: Outcome) {
+        self.end(End::Report(outcome));
+    }
+
+    #[doc(hidden)]
+    fn end(&mut self, end: End);
+}
+
+/// An `Option` or a list of slots or of a breaker's permits. The compiler warns of a slot that is dropped as
+/// soon as it is taken, but not of one in an `Option`, and this type restores the warning.
+#[derive(Debug)]
+#[must_use = "slots are freed as soon as this is dropped, and a breaker learns nothing"]
+pub struct Held<T>(T);
+
+impl<T> Held<T> {
+    /// The `Option` or the list.
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+impl<T> From<T> for Held<T> {
+    #[inline]
+    fn from(permits: T) -> Self {
+        Self(permits)
+    }
+}
+
+impl<T> Deref for Held<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Held<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+impl<T: IntoIterator> IntoIterator for Held<T> {
+    type Item = T::Item;
+    type IntoIter = T::IntoIter;
+
+    fn into_iter(self) -> T::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<P: Settle> Settle for Held<P> {
+    type Within<T: Settle> = Held<T>;
+
+    #[inline]
+    fn end(&mut self, end: End) {
+        self.0.end(end);
+    }
+}
+
+/// The permit of a request that may yet be refused. Unless it is kept, its charges are taken back: on a
+/// refusal, a cancellation or a panic alike.
+pub(crate) struct Pending<P: Settle>(Option<P>);
+
+impl<P: Settle> Pending<P> {
+    #[inline]
+    pub(crate) fn new(permit: P) -> Self {
+        Self(Some(permit))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn keep(mut self) -> P {
+        self.0.take().expect("nothing else takes the permit")
+    }
+}
+
+impl<P: Settle> Drop for Pending<P> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn drop(&mut self) {
+        if let Some(mut permit) = self.0.take() {
+            rarely(move || permit.end(End::Undo));
+        }
+    }
+}
+
+/// Calls a macro for each size of tuple from 1 to 12, with each member's type and position.
+macro_rules! for_tuples {
+    ($apply:ident) => {
+        $crate::claim::for_tuples!($apply [] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 M 11);
+    };
+    ($apply:ident [$($done:tt)*]) => {};
+    ($apply:ident [$($done:tt)*] $member:ident $at:tt $($rest:tt)*) => {
+        $apply!($($done)* $member $at);
+        $crate::claim::for_tuples!($apply [$($done)* $member $at] $($rest)*);
+    };
+}
+pub(crate) use for_tuples;
+
+macro_rules! tuple {
+    ($($member:ident $at:tt)+) => {
+        impl<$($member: Settle),+> Settle for ($($member,)+) {
+            type Within<T: Settle> = Held<T>;
+
+            #[inline]
+            fn end(&mut self, end: End) {
+                $(self.$at.end(end);)+
+            }
+        }
+    };
+}
+for_tuples!(tuple);

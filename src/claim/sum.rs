@@ -1,0 +1,88 @@
+//! A word that a claim names twice is asked for the sum.
+//!
+//! `try_acquire` admits correctly without knowing: the second charge finds the word changed by the first, and
+//! is decided again. But `look` judges each member alone, so `check` would pass what cannot, and a refusal would
+//! have the wait of one member. Both come here for the right answer, which a claim that passes never pays for.
+
+use super::Claim;
+use crate::refusal::{Reason, Refusal};
+use crate::store::{Word, WordId};
+
+/// The verdict on a claim, or `None` if it names no word twice and `look` can be believed.
+pub(super) fn verdict<C: Claim + ?Sized>(claim: &C) -> Option<Result<(), Refusal<C::Label>>> {
+    let (mut seen, mut position, mut has_repeat) = (Seen::default(), 0, false);
+    claim.each_word(&mut |word| {
+        has_repeat = has_repeat || seen.is_repeat(claim, word, position);
+        position += 1;
+        None
+    });
+    if !has_repeat {
+        return None;
+    }
+    (seen, position) = (Seen::default(), 0);
+    let refusal = claim.each_word(&mut |word| {
+        let is_repeat = seen.is_repeat(claim, word, position);
+        position += 1;
+        if !is_repeat {
+            return word.verdict().err();
+        }
+        let (state, now) = word.read();
+        refusal_of_sum(state, now, |state, now| {
+            let mut state = Ok(state);
+            each_naming(claim, word.id(), position, |naming| {
+                state = state.and_then(|at| naming.charge(at, now))
+            });
+            state
+        })
+    });
+    Some(refusal.map_or(Ok(()), Err))
+}
+
+/// Visits those of the claim's first `count` words that are this one.
+fn each_naming<C: Claim + ?Sized>(claim: &C, id: WordId, count: usize, mut visit: impl FnMut(&dyn Word)) {
+    let mut positions = 0..count;
+    claim.each_word(&mut |word| {
+        if positions.next().is_some() && word.id() == id {
+            visit(word);
+        }
+        None
+    });
+}
+
+/// One bit for each word that has been met, so that few words need to be compared with the earlier ones.
+#[derive(Default)]
+struct Seen([u64; 32]);
+
+impl Seen {
+    fn is_repeat<C: Claim + ?Sized>(&mut self, claim: &C, word: &dyn Word, position: usize) -> bool {
+        let id = word.id();
+        let bit = (id.store as u64 / 8).wrapping_add(id.hash);
+        let (bits, mask, mut is_repeat) = (&mut self.0[(bit / 64 % 32) as usize], 1 << (bit % 64), false);
+        if *bits & mask != 0 {
+            each_naming(claim, id, position, |_| is_repeat = true);
+        }
+        *bits |= mask;
+        is_repeat
+    }
+}
+
+/// The refusal, if any, of several charges in a row. `charge_all` makes them on any word at any time.
+pub(crate) fn refusal_of_sum(
+    word: u64,
+    now: u64,
+    charge_all: impl Fn(u64, u64) -> Result<u64, Refusal>,
+) -> Option<Refusal> {
+    match charge_all(0, now) {
+        Ok(_) => {}
+        Err(refusal) if refusal.is_final() => return Some(refusal),
+        Err(_) => return Some(Refusal::untimed(Reason::TooLarge)),
+    }
+    // A wait lifts one charge's refusal, and the next may have to wait longer.
+    let first = charge_all(word, now).err()?;
+    let (mut wait, mut more) = (0, first.wait_nanos);
+    while more > 0 {
+        wait += more;
+        more = charge_all(word, now + wait).map_or_else(|refusal| refusal.wait_nanos, |_| 0);
+    }
+    Some(Refusal::timed(first.reason(), wait))
+}

@@ -1,0 +1,29 @@
+//! The manual's examples are tests too.
+
+#[doc = include_str!("../README.md")]
+mod readme {}
+
+#[doc = include_str!("../docs/rules.md")]
+mod rules {}
+
+#[doc = include_str!("../docs/keys.md")]
+mod keys {}
+
+#[doc = include_str!("../docs/combining.md")]
+mod combining {}
+
+#[cfg(feature = "serde")]
+#[doc = include_str!("../docs/configuration.md")]
+mod configuration {}
+
+#[cfg(feature = "tower")]
+#[doc = include_str!("../docs/servers.md")]
+mod servers {}
+
+#[cfg(all(feature = "tokio", feature = "backoff"))]
+#[doc = include_str!("../docs/clients.md")]
+mod clients {}
+
+#[cfg(feature = "redis")]
+#[doc = include_str!("../docs/redis.md")]
+mod redis {}

@@ -1,0 +1,195 @@
+//! The decision on one word.
+//!
+//! `look` works a charge out, and `commit` makes it with one compare-and-swap. Both are inlined into the caller,
+//! and leave whatever is unusual to the two slow paths: `check` for a verdict, and `acquire` for a charge.
+
+use super::cell::{Cell, View};
+use super::words::{Found, Full, Words};
+use crate::clock::{Clock, Reading};
+use crate::cpu::{finish_loads, pause, rarely};
+use crate::refusal::Refusal;
+use crate::rule::{Receipt, Rule};
+
+/// A wait shorter than this may be no more than a stale reading of the clock. Across cores the time-stamp
+/// counter has been seen 0.8 µs behind.
+const MOST_STALE_NANOS: u64 = 10_000;
+
+/// What a claim asks of a word: a cost, perhaps under a rule of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms<R> {
+    pub(crate) cost: u64,
+    pub(crate) rule: Option<R>,
+}
+
+impl<R: Rule> Terms<R> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn rule_or(self, stored: R) -> R {
+        match self.rule {
+            Some(own) => own,
+            None => stored,
+        }
+    }
+}
+
+/// A charge on one word that would pass. It is worked out already, unless that took a slow path.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan(Option<(Found, Record)>);
+
+/// A charge on one word, with what it takes to give it back.
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    pub(super) receipt: Receipt,
+    /// The word that the charge found.
+    pub(super) before: u64,
+    /// How many times the store's rule had been changed.
+    pub(super) changes: u64,
+    /// The store's [`Ledger`](super::give_back::Ledger), as the charge found it.
+    pub(super) given_back: u64,
+}
+
+impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn work_out(self, terms: Terms<R>, view: View<R>, reading: &mut Reading) -> Result<Record, Refusal> {
+        let given_back = if R::REFILLS { self.state.ledger.finished() } else { 0 };
+        let receipt = terms.rule_or(view.rule).charge(view.word, terms.cost, || reading.of(self.clock))?;
+        Ok(Record { receipt, before: view.word, changes: view.changes, given_back })
+    }
+
+    /// Works the charge out on a reading that is sure to be later than the word.
+    fn work_out_afresh(self, terms: Terms<R>, view: View<R>) -> Result<Record, Refusal> {
+        finish_loads();
+        self.work_out(terms, view, &mut Reading::default())
+    }
+
+    /// A racer may have charged the word at a later time than our reading, which makes it look fuller than it
+    /// is. So a timed refusal is looked at again if it is short, or if the reading was taken before the word.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn look(self, terms: Terms<R>, reading: &mut Reading) -> Result<Plan, Refusal> {
+        if let Some((found, view)) = self.load() {
+            let is_old = reading.is_taken();
+            match self.work_out(terms, view, reading) {
+                Ok(record) => return Ok(Plan(Some((found, record)))),
+                Err(refusal) if refusal.wait_nanos == 0 => return Err(refusal),
+                Err(refusal) if refusal.wait_nanos >= MOST_STALE_NANOS && !is_old => return Err(refusal),
+                Err(_) => {}
+            }
+        }
+        rarely(move || self.check(terms))?;
+        Ok(Plan(None))
+    }
+
+    /// `adjust` has the last say on the word that the charge leaves.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn commit(
+        self,
+        terms: Terms<R>,
+        plan: Plan,
+        adjust: impl Fn(u64) -> u64,
+    ) -> Result<Record, Refusal> {
+        if let Some((found, mut record)) = plan.0 {
+            record.receipt.word = adjust(record.receipt.word);
+            if self.swap(found, record.receipt.word, record.changes) {
+                return Ok(record);
+            }
+        }
+        let lost_race = plan.0.is_some();
+        let record = rarely(move || self.acquire(terms, adjust, lost_race))?;
+        Ok(record)
+    }
+
+    fn check(self, terms: Terms<R>) -> Result<(), Refusal> {
+        if let Some((_, view)) = self.load() {
+            return self.work_out_afresh(terms, view).map(drop);
+        }
+        // What a fresh word refuses, it refuses at any time.
+        terms.rule_or(self.state.rule()).charge(0, terms.cost, || 0)?;
+        if self.has_room() { Ok(()) } else { Err(Full.into()) }
+    }
+
+    fn acquire(
+        self,
+        terms: Terms<R>,
+        adjust: impl Fn(u64) -> u64,
+        lost_race: bool,
+    ) -> Result<Record, Refusal> {
+        let mut reading = Reading::default();
+        if lost_race {
+            pause();
+        }
+        self.upsert(|view| {
+            // An old reading can only refuse too much, except on a fresh word, which has no time of its own.
+            if view.word == 0 {
+                reading = Reading::default();
+            }
+            match self.work_out(terms, view, &mut reading).or_else(|_| self.work_out_afresh(terms, view)) {
+                Ok(mut record) => {
+                    record.receipt.word = adjust(record.receipt.word);
+                    (record.receipt.word, Ok(record))
+                }
+                Err(refusal) => (view.word, Err(refusal)),
+            }
+        })?
+    }
+
+    pub(super) fn room(self, own: Option<R>, reading: &mut Reading) -> u64 {
+        let (word, rule) = match self.load() {
+            Some((_, view)) => (view.word, view.rule),
+            None if self.has_room() => (0, self.state.rule()),
+            None => return 0,
+        };
+        own.unwrap_or(rule).remaining(word, || reading.of(self.clock))
+    }
+}
+
+/// Tells one word from every other, for as long as its store stays where it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WordId {
+    pub(crate) store: usize,
+    pub(crate) hash: u64,
+}
+
+/// One word that a claim charges, with the claim's terms, whatever its rule and its store.
+#[expect(clippy::missing_errors_doc, reason = "each error is the refusal")]
+pub trait Word {
+    /// Which word it is.
+    fn id(&self) -> WordId;
+
+    /// The verdict on these terms alone.
+    fn verdict(&self) -> Result<(), Refusal>;
+
+    /// The word as it stands, and then the time.
+    fn read(&self) -> (u64, u64);
+
+    /// What these terms would make of any `word` at any time.
+    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
+
+    /// Has the store call `listener` from now on, whenever something other than time gives one of its words room.
+    #[cfg(feature = "std")]
+    fn listen(&self, listener: super::Listener);
+}
+
+impl<R: Rule, W: Words, C: Clock> Word for (Cell<'_, R, W, C>, Terms<R>) {
+    fn id(&self) -> WordId {
+        WordId { store: self.0.state.address(), hash: self.0.hash }
+    }
+
+    fn verdict(&self) -> Result<(), Refusal> {
+        self.0.check(self.1)
+    }
+
+    fn read(&self) -> (u64, u64) {
+        let word = self.0.load().map_or(0, |(_, view)| view.word);
+        finish_loads();
+        (word, self.0.now())
+    }
+
+    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {
+        let (cell, terms) = *self;
+        Ok(terms.rule_or(cell.state.rule()).charge(word, terms.cost, || now)?.word)
+    }
+
+    #[cfg(feature = "std")]
+    fn listen(&self, listener: super::Listener) {
+        self.0.state.hook.set(listener);
+    }
+}

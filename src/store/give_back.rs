@@ -1,0 +1,103 @@
+//! The end of a charge on one word.
+//!
+//! A bucket's refund is its cost less the time since the charge, because without that charge the bucket might
+//! have stood full. Applied to a request that an `all` charged and then refused, that would leave a busy bucket
+//! short by as long as the charge stood. But a bucket that was busy until some time cannot have stood full before
+//! it, so an undo need only count from then.
+//!
+//! That holds unless the earlier charges that kept it busy have been given back since, and the word cannot tell:
+//! a refund and a new charge can leave it just as it was. The store's `Ledger` tells how much may have been.
+
+use super::cell::{Cell, View};
+use super::decision::{Record, Terms};
+use super::words::Words;
+use crate::atomic::AtomicU64;
+use crate::atomic::Ordering::{AcqRel, Acquire};
+use crate::clock::Clock;
+use crate::cpu::rarely;
+use crate::rule::{Carry, End, Outcome, Receipt, Rule};
+
+/// Running totals of the nanoseconds that a store's buckets have been given back. One counts each before it
+/// is made and the other after, so that none can land unseen between a reading of the second and of the first.
+pub(super) struct Ledger {
+    begun: AtomicU64,
+    finished: AtomicU64,
+}
+
+impl Ledger {
+    pub(super) const fn new() -> Self {
+        Self { begun: AtomicU64::new(0), finished: AtomicU64::new(0) }
+    }
+
+    #[inline]
+    pub(super) fn finished(&self) -> u64 {
+        self.finished.load(Acquire)
+    }
+}
+
+fn add(total: &AtomicU64, nanos: u64) {
+    let _ = total.fetch_update(AcqRel, Acquire, |total| Some(total.wrapping_add(nanos)));
+}
+
+/// Whether the user's clock may be what is panicking. Reading it again would then abort the process.
+fn is_unwinding() -> bool {
+    #[cfg(feature = "std")]
+    return std::thread::panicking();
+    #[cfg(not(feature = "std"))]
+    false
+}
+
+impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn end(self, terms: Terms<R>, record: Record, end: End) {
+        let ended = move |rule: R, word| rule.end(word, terms.cost, record.receipt, end, || self.now());
+        match end {
+            // If the table has filled since the permit was given, the failure has nowhere to be counted.
+            End::Report(Outcome::Failure) => drop(rarely(move || self.force(terms.rule, ended))),
+            End::Report(Outcome::Success) => {
+                self.update(move |view| (ended(terms.rule_or(view.rule), view.word), ()));
+            }
+            End::Refund | End::Undo => self.give_back(terms, record, end),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn give_back(self, terms: Terms<R>, record: Record, end: End) {
+        let (ledger, Receipt { word, at }) = (&self.state.ledger, record.receipt);
+        // On a grid, a refund can be a nanosecond longer than its charge was.
+        let most = if R::REFILLS { word - record.before.max(at) + 1 } else { 0 };
+        if R::REFILLS {
+            add(&ledger.begun, most);
+        }
+        self.update(move |view| {
+            let (mut receipt, has_no_clock) = (record.receipt, end == End::Undo && is_unwinding());
+            if R::REFILLS && end == End::Undo {
+                let by_others = ledger.begun.load(Acquire).wrapping_sub(record.given_back).wrapping_sub(most);
+                receipt.at = at.max(record.before.saturating_sub(by_others));
+                // The time does not matter if nobody else has touched the word.
+                if has_no_clock && (view.word != word || by_others > 0) {
+                    return (view.word, ());
+                }
+            }
+            if !self.honours(record, view) {
+                return (view.word, ());
+            }
+            let now = || if has_no_clock { at } else { self.now() };
+            (terms.rule_or(view.rule).end(view.word, terms.cost, receipt, end, now), ())
+        });
+        if R::REFILLS {
+            add(&ledger.finished, most);
+        }
+        self.made_room();
+    }
+
+    /// A change of rule may have rescaled a bucket or cut a window short, and a refund would then give back
+    /// what others have used. It is safe after one change that would have left the charge as it was.
+    #[inline]
+    fn honours(self, Record { receipt, changes, .. }: Record, view: View<R>) -> bool {
+        let is_unmoved = |before| view.rule.carry(&before, receipt.word, || receipt.at) == receipt.word;
+        R::CARRY != Carry::Once
+            || view.changes == changes
+            || (view.changes == changes + 1 && self.state.setting.rule_after(changes).is_some_and(is_unmoved))
+    }
+}

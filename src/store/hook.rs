@@ -1,0 +1,36 @@
+//! How a store tells the layers above it that a word has more room, without knowing who they are.
+
+use std::sync::OnceLock;
+
+use crate::atomic::Ordering::SeqCst;
+use crate::atomic::{AtomicU8, fence};
+
+/// Is given a store's address, and the hash of the word that has more room. With none, any of its words may have.
+pub type Listener = fn(usize, Option<u64>);
+
+/// One function serves every store, so that each keeps only a flag.
+static LISTENER: OnceLock<Listener> = OnceLock::new();
+
+/// Off until someone listens, so a store that nobody has waited on pays one load for it.
+pub(super) struct Hook(AtomicU8);
+
+impl Hook {
+    pub(super) const fn new() -> Self {
+        Self(AtomicU8::new(0))
+    }
+
+    pub(super) fn set(&self, listener: Listener) {
+        LISTENER.get_or_init(|| listener);
+        self.0.store(1, SeqCst);
+        // Pairs with the swap of a word and the load in `call`: either whoever makes room sees the flag, or the
+        // listener's next look sees the room.
+        fence(SeqCst);
+    }
+
+    #[inline]
+    pub(super) fn call(&self, store: usize, hash: Option<u64>) {
+        if self.0.load(SeqCst) != 0 {
+            crate::cpu::rarely(move || LISTENER.get().map(|listener| listener(store, hash)));
+        }
+    }
+}

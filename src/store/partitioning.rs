@@ -1,0 +1,97 @@
+//! How each store becomes a [`Partition`].
+//!
+//! The `const` constructors are written for each rule, since a `const fn` cannot call a trait's method.
+
+use super::memory::{Inline, Memory};
+use super::table::Table;
+use super::words::OneWord;
+use super::{KeyedStore, Limiter, Partition, StaticKeyed};
+use crate::clock::Clock;
+use crate::config_error::ConfigError;
+use crate::rule::{Divisible, FixedWindow, Gcra, InFlight};
+use crate::share::Share;
+
+impl<R: Divisible, C: Clock> Limiter<R, C> {
+    /// Adds a ceiling of `share` for the [partition](Partition)'s `part()`.
+    ///
+    /// # Errors
+    /// If the share of the rule comes to nothing.
+    pub fn try_partition(self, share: Share) -> Result<Partition<Self>, ConfigError> {
+        let rule = self.state.rule().part(share)?;
+        Ok(Partition::new(self, share, rule, OneWord::new()))
+    }
+}
+
+impl<K, R: Divisible, C: Clock, H, M: Memory> KeyedStore<K, R, C, H, M> {
+    /// Adds a ceiling of `share` for each key, and doubles the memory.
+    ///
+    /// # Errors
+    /// If the share of the rule comes to nothing, or the memory cannot be had.
+    pub fn try_partition(self, share: Share) -> Result<Partition<Self>, ConfigError> {
+        let (rule, words) = (self.state.rule().part(share)?, self.state.words.empty_twin()?);
+        Ok(Partition::new(self, share, rule, words))
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<K, R: Divisible, C: Clock, H> super::Keyed<K, R, C, H> {
+    /// [`try_partition`](Self::try_partition), which panics where that fails.
+    #[track_caller]
+    pub fn partition(self, share: Share) -> Partition<Self> {
+        crate::config_error::or_panic_owned(self.try_partition(share))
+    }
+}
+
+impl<C: Clock> Limiter<Gcra, C> {
+    /// [`try_partition`](Self::try_partition) in `const`, which panics where that fails.
+    #[track_caller]
+    pub const fn partition(self, share: Share) -> Partition<Self> {
+        let rule = self.state.setting.first.share(share);
+        Partition::new(self, share, rule, OneWord::new())
+    }
+}
+
+impl<C: Clock> Limiter<FixedWindow, C> {
+    /// [`try_partition`](Self::try_partition) in `const`, which panics where that fails.
+    #[track_caller]
+    pub const fn partition(self, share: Share) -> Partition<Self> {
+        let rule = self.state.setting.first.share(share);
+        Partition::new(self, share, rule, OneWord::new())
+    }
+}
+
+impl<C: Clock> Limiter<InFlight, C> {
+    /// [`try_partition`](Self::try_partition) in `const`, which panics where that fails.
+    #[track_caller]
+    pub const fn partition(self, share: Share) -> Partition<Self> {
+        let rule = self.state.setting.first.share(share);
+        Partition::new(self, share, rule, OneWord::new())
+    }
+}
+
+impl<K, C: Clock, H, const N: usize> StaticKeyed<K, Gcra, N, C, H> {
+    /// [`try_partition`](Self::try_partition) in `const`, which panics where that fails.
+    #[track_caller]
+    pub const fn partition(self, share: Share) -> Partition<Self> {
+        let rule = self.state.setting.first.share(share);
+        Partition::new(self, share, rule, Table::new(Inline::new()))
+    }
+}
+
+impl<K, C: Clock, H, const N: usize> StaticKeyed<K, FixedWindow, N, C, H> {
+    /// [`try_partition`](Self::try_partition) in `const`, which panics where that fails.
+    #[track_caller]
+    pub const fn partition(self, share: Share) -> Partition<Self> {
+        let rule = self.state.setting.first.share(share);
+        Partition::new(self, share, rule, Table::new(Inline::new()))
+    }
+}
+
+impl<K, C: Clock, H, const N: usize> StaticKeyed<K, InFlight, N, C, H> {
+    /// [`try_partition`](Self::try_partition) in `const`, which panics where that fails.
+    #[track_caller]
+    pub const fn partition(self, share: Share) -> Partition<Self> {
+        let rule = self.state.setting.first.share(share);
+        Partition::new(self, share, rule, Table::new(Inline::new()))
+    }
+}

@@ -1,0 +1,141 @@
+//! A rule and the words that it judges, and how the words follow a change of rule.
+//!
+//! A bucket's word is a time, and the same time is more units under a faster rule. A new rule that judged a word
+//! as the old one left it would admit too much or too little, and a table's words cannot all change at once. So
+//! the word's top bit says whether it was last written after an odd number of changes. Whoever finds the wrong
+//! bit carries the word over first, be that `set_rule` or a decision. And since every word changes, a decision
+//! that read the old rule loses its compare-and-swap and starts again.
+
+use core::fmt;
+
+use super::give_back::Ledger;
+#[cfg(feature = "std")]
+use super::hook::Hook;
+use super::setting::{Busy, Setting};
+use super::words::Words;
+use crate::atomic::Ordering::SeqCst;
+use crate::atomic::fence;
+use crate::clock::{Clock, Reading, now};
+use crate::rule::{Carry, Rule};
+
+const MARK: u64 = 1 << 63;
+
+/// A rule and the words that it judges: all of a store but its clock and its hasher.
+//
+// In this order, a limiter's word is on another cache line than what every decision only reads.
+#[repr(C)]
+pub struct State<R, W> {
+    pub(super) ledger: Ledger,
+    #[cfg(feature = "std")]
+    pub(super) hook: Hook,
+    pub(super) setting: Setting<R>,
+    pub(super) words: W,
+}
+
+/// Whether a store's words have a mark, after so many changes of its rule.
+#[inline]
+fn is_marked<R: Rule>(changes: u64) -> bool {
+    R::CARRY == Carry::Once && changes > 0
+}
+
+/// A word as it is stored after so many changes.
+#[inline]
+pub(super) fn marked<R: Rule>(word: u64, changes: u64) -> u64 {
+    // Only a bucket that owes until the clock's 292nd year is above the cap. The table has the two words above it.
+    if is_marked::<R>(changes) { word.min(MARK - 3) + changes % 2 * MARK } else { word }
+}
+
+/// A stored word without its mark, and whether it has yet to be carried over the last of so many changes.
+#[inline]
+pub(super) fn unmarked<R: Rule>(stored: u64, changes: u64) -> (u64, bool) {
+    if is_marked::<R>(changes) { (stored % MARK, stored / MARK != changes % 2) } else { (stored, false) }
+}
+
+impl<R: Rule, W> State<R, W> {
+    pub(super) const fn new(rule: R, words: W) -> Self {
+        Self {
+            ledger: Ledger::new(),
+            #[cfg(feature = "std")]
+            hook: Hook::new(),
+            setting: Setting::new(rule),
+            words,
+        }
+    }
+
+    pub(super) fn rule(&self) -> R {
+        self.setting.current().0
+    }
+
+    /// A stored word without its mark, under whichever rule.
+    #[inline]
+    fn bare(&self, stored: u64) -> u64 {
+        if stored < MARK { stored } else { unmarked::<R>(stored, self.setting.changes()).0 }
+    }
+
+    /// Tells of a stored word whether it is idle, on one reading of the clock.
+    pub(super) fn idle_test(&self, clock: &impl Clock) -> impl FnMut(u64) -> bool {
+        let mut reading = Reading::default();
+        move |stored| R::is_idle(self.bare(stored), || reading.of(clock))
+    }
+
+    #[inline]
+    pub(super) fn address(&self) -> usize {
+        core::ptr::from_ref(self).addr()
+    }
+
+    /// Tells whoever asked that the word with this hash has more room, or that any may have.
+    #[inline]
+    pub(super) fn made_room(&self, _hash: Option<u64>) {
+        #[cfg(feature = "std")]
+        self.hook.call(self.address(), _hash);
+    }
+}
+
+impl<R: Rule, W: Words> State<R, W> {
+    pub(super) fn set_rule(&self, rule: R, clock: &impl Clock) {
+        loop {
+            match self.setting.replace(rule) {
+                Ok(()) => break,
+                Err(Busy::Carrying) => self.carry_over(clock),
+                Err(Busy::Writing) if crate::atomic::yield_now() => {}
+                // This may be an interrupt handler, and the writer the code that it interrupted. The two changes
+                // overlap, so either may be the last, and that one is.
+                Err(Busy::Writing) => return,
+            }
+        }
+        self.carry_over(clock);
+        self.made_room(None);
+    }
+
+    /// Finishes the change of rule that is under way, whoever began it.
+    fn carry_over(&self, clock: &impl Clock) {
+        let Some(change) = self.setting.carrying() else { return };
+        // Pairs with the fences of a new key and of `Cell::force`: it sees the new rule, or this sees its word.
+        fence(SeqCst);
+        let rules = self.setting.rule_after(change - 1).zip(self.setting.rule_after(change));
+        if let Some((before, rule)) = rules.filter(|_| R::CARRY != Carry::Nothing) {
+            self.words.rewrite(|stored| match unmarked::<R>(stored, change) {
+                // Another caller has finished this change and made the next.
+                _ if self.setting.changes() != change => stored,
+                (_, false) if R::CARRY == Carry::Once => stored,
+                (word, _) => marked::<R>(rule.carry(&before, word, || now(clock)), change),
+            });
+        }
+        self.setting.carried(change);
+    }
+
+    pub(super) fn reset_all(&self) {
+        self.words.count_reset();
+        self.words.rewrite(|stored| {
+            let word = self.bare(stored);
+            stored - word + R::reset(word)
+        });
+        self.made_room(None);
+    }
+}
+
+impl<R: Rule, W> fmt::Debug for State<R, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("State").field("rule", &self.rule()).finish_non_exhaustive()
+    }
+}

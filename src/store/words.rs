@@ -1,0 +1,86 @@
+use crate::atomic::AtomicU64;
+use crate::atomic::Ordering::{Acquire, SeqCst};
+use crate::refusal::{Reason, Refusal};
+use crate::seal::Sealed;
+
+/// A word as it was read, and the table's slot that held it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub(super) slot: usize,
+    pub(super) word: u64,
+}
+
+/// The table has no slot for a new key.
+#[derive(Debug)]
+pub struct Full;
+
+impl From<Full> for Refusal {
+    fn from(_: Full) -> Self {
+        Self::untimed(Reason::TableFull)
+    }
+}
+
+/// One word, or one for each key's hash. The defaults are those of a word that always exists.
+pub trait Words: Sealed {
+    /// The key's word, if it has one.
+    fn load(&self, hash: u64) -> Option<Found>;
+
+    /// Replaces what was found, unless a racer has changed it.
+    fn swap(&self, hash: u64, found: Found, new: u64) -> bool;
+
+    /// Replaces every word with what `change` makes of it, one at a time.
+    fn rewrite(&self, change: impl FnMut(u64) -> u64);
+
+    /// Whether the key has a slot, or could get one.
+    fn has_room(&self, _hash: u64, _is_idle: impl FnMut(u64) -> bool) -> bool {
+        true
+    }
+
+    /// Gives the key a slot, with the word that `first` makes from the count of resets.
+    /// `None` is a lost race, to be tried again from `load`.
+    ///
+    /// # Errors
+    /// If every slot that the key could have is live.
+    fn insert<T>(
+        &self,
+        _hash: u64,
+        _is_idle: impl FnMut(u64) -> bool,
+        _first: impl FnOnce(u64) -> (u64, T),
+    ) -> Result<Option<T>, Full> {
+        Ok(None)
+    }
+
+    /// Notes that a word is about to be reset.
+    fn count_reset(&self) {}
+}
+
+/// A limiter's word.
+#[derive(Debug)]
+pub struct OneWord(AtomicU64);
+
+impl OneWord {
+    pub(super) const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+}
+
+impl Sealed for OneWord {}
+
+// Each `Acquire` pairs with the last swap, so that the work done under an in-flight slot is seen by whoever
+// takes the slot next. A swap is `SeqCst` for the sake of `Hook::call`.
+impl Words for OneWord {
+    #[inline]
+    fn load(&self, _: u64) -> Option<Found> {
+        Some(Found { slot: 0, word: self.0.load(Acquire) })
+    }
+
+    #[inline]
+    fn swap(&self, _: u64, found: Found, new: u64) -> bool {
+        self.0.compare_exchange(found.word, new, SeqCst, Acquire).is_ok()
+    }
+
+    fn rewrite(&self, mut change: impl FnMut(u64) -> u64) {
+        // Not `fetch_update`, which on bare metal would run the user's clock in a critical section.
+        while self.load(0).is_some_and(|found| !self.swap(0, found, change(found.word))) {}
+    }
+}
