@@ -1,4 +1,4 @@
-//! Hints to the processor. The crate's only `unsafe` is here: two x86-64 instructions that touch no memory.
+//! What depends on the processor. The crate's only `unsafe` is here: three x86-64 instructions that touch no memory.
 
 #![allow(unsafe_code)]
 
@@ -38,4 +38,15 @@ pub(crate) fn finish_loads() {
 #[inline(never)]
 pub(crate) fn rarely<T>(path: impl FnOnce() -> T) -> T {
     path()
+}
+
+/// The time-stamp counter, or zero where it is not read. quanta reads it through a call that cannot be inlined.
+#[cfg(feature = "std")]
+#[inline]
+pub(crate) fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    return unsafe { core::arch::x86_64::_rdtsc() };
+    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
+    0
 }

@@ -1,77 +1,71 @@
 /// The fastest sound clock of the machine. It is a [`Clock`](crate::Clock) with the `std` feature.
 ///
-/// On Linux, where the kernel lists `tsc` as a clock source, it reads the processor's time-stamp counter.
-/// Elsewhere it is the operating system's monotonic clock. It runs no thread, and its zero is its first use.
+/// It counts from the Unix epoch as the wall clock gave it at first use, and then keeps within a millisecond of
+/// the operating system's monotonic clock. On x86-64 Linux, where the kernel lists `tsc` as a clock source, it reads
+/// the processor's time-stamp counter between its looks at that clock. It runs no thread, and never goes back
+/// on one thread.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DefaultClock;
 
 #[cfg(feature = "std")]
 mod hosted {
+    use core::cell::Cell;
     use std::sync::OnceLock;
-    use std::time::Instant;
 
     use super::DefaultClock;
-    use crate::clock::{Clock, nanos};
+    use crate::clock::Clock;
+    use crate::clock::counter::{Counter, FRACTION_BITS};
+    use crate::clock::system::SystemClock;
+    use crate::cpu::ticks;
     use crate::seal::Seal;
 
     const CLOCK_SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
-    const FRACTION_BITS: u32 = 32;
 
-    static SOURCE: OnceLock<Source> = OnceLock::new();
+    static COUNTER: Counter = Counter::new();
 
-    enum Source {
-        Counter { counter: quanta::Clock, zero: u64, nanos_per_tick: u64 },
-        System(Instant),
+    std::thread_local!(static LATEST: Cell<u64> = const { Cell::new(0) });
+
+    /// The counter's rate, if it is sound. quanta asks only the processor, which does not know that its cores'
+    /// counters disagree. The kernel does, and takes `tsc` off its list.
+    fn nanos_per_tick(kernel_list: &str) -> Option<u64> {
+        kernel_list.split_whitespace().find(|source| *source == "tsc")?;
+        let calibrated = quanta::Clock::new();
+        // Where quanta distrusts the processor, its ticks are the system's nanoseconds and not the counter's.
+        let is_counter = (0..3).any(|_| calibrated.raw().abs_diff(ticks()) < 1 << 24);
+        is_counter.then(|| calibrated.delta_as_nanos(0, 1 << FRACTION_BITS))
     }
 
-    impl Source {
-        /// quanta asks only the processor, which does not know that its cores' counters disagree. The
-        /// kernel does, and takes `tsc` off its list.
-        fn choose(kernel_list: &str) -> Self {
-            // A browser has no `Instant`; there quanta reads `performance.now()`.
-            let browser = cfg!(all(target_family = "wasm", target_os = "unknown"));
-            if !browser && !kernel_list.split_whitespace().any(|source| source == "tsc") {
-                return Self::System(Instant::now());
-            }
-            let counter = quanta::Clock::new();
-            let nanos_per_tick = counter.delta_as_nanos(0, 1 << FRACTION_BITS);
-            Self::Counter { zero: counter.raw(), counter, nanos_per_tick }
+    fn system_nanos() -> u64 {
+        // A browser has no `Instant`. There quanta reads `performance.now()`, whose zero is the page's start.
+        if cfg!(all(target_family = "wasm", target_os = "unknown")) {
+            static PAGE: OnceLock<quanta::Clock> = OnceLock::new();
+            let page = PAGE.get_or_init(quanta::Clock::new);
+            return page.delta_as_nanos(0, page.raw());
         }
-
-        #[inline]
-        fn get() -> &'static Self {
-            SOURCE.get_or_init(|| Self::choose(&std::fs::read_to_string(CLOCK_SOURCES).unwrap_or_default()))
-        }
-
-        #[cfg_attr(not(debug_assertions), inline(always))]
-        fn now_nanos(&self) -> u64 {
-            match self {
-                Self::Counter { counter, zero, nanos_per_tick } => {
-                    let ticks = counter.raw().saturating_sub(*zero);
-                    ((u128::from(ticks) * u128::from(*nanos_per_tick)) >> FRACTION_BITS) as u64
-                }
-                Self::System(zero) => system_nanos(zero),
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn system_nanos(zero: &Instant) -> u64 {
-        nanos(zero.elapsed())
+        static SYSTEM: OnceLock<SystemClock> = OnceLock::new();
+        let set_up = || {
+            let kernel_list = std::fs::read_to_string(CLOCK_SOURCES).unwrap_or_default();
+            COUNTER.start(nanos_per_tick(&kernel_list).unwrap_or(0));
+            SystemClock::new()
+        };
+        SYSTEM.get_or_init(set_up).now_nanos()
     }
 
     impl DefaultClock {
         /// Sets the clock up now, so that the first decision does not. Setting up reads one file and
         /// calibrates the counter, which takes from one millisecond to 200.
         pub fn init() {
-            Source::get();
+            system_nanos();
         }
     }
 
     impl Clock for DefaultClock {
         #[cfg_attr(not(debug_assertions), inline(always))]
         fn now_nanos(&self) -> u64 {
-            Source::get().now_nanos()
+            // Setting the counter by the system's clock can take it back by some nanoseconds.
+            let now = COUNTER.now_nanos(ticks, system_nanos).max(LATEST.get());
+            LATEST.set(now);
+            now
         }
 
         #[inline]
@@ -83,34 +77,26 @@ mod hosted {
     #[cfg(test)]
     mod tests {
         use super::*;
-        use std::time::Duration;
 
         /// Brackets each reading between two of the system's, so that no stall can fail it.
-        fn keeps_time(source: &Source) {
-            let bracket = || (Instant::now(), source.now_nanos(), Instant::now());
-            let first = bracket();
-            std::thread::sleep(Duration::from_millis(30));
-            let last = bracket();
-            let measured = Duration::from_nanos(last.1 - first.1);
-            assert!(measured >= (last.0 - first.2).mul_f64(0.99), "{measured:?}");
-            assert!(measured <= (last.2 - first.0).mul_f64(1.01), "{measured:?}");
-            assert!((0..100_000).map(|_| source.now_nanos()).is_sorted());
-        }
-
         #[test]
-        fn a_kernel_that_lists_tsc_gets_the_counter() {
-            let source = Source::choose("kvm-clock tsc acpi_pm \n");
-            assert!(matches!(source, Source::Counter { .. }));
-            keeps_time(&source);
-        }
-
-        #[test]
-        fn any_other_kernel_gets_the_system_clock() {
-            for list in ["hpet acpi_pm\n", "tsc-early hyperv_clocksource_tsc_page\n", ""] {
-                let source = Source::choose(list);
-                assert!(matches!(source, Source::System(_)), "{list}");
-                keeps_time(&source);
+        fn it_keeps_within_a_millisecond_of_the_system_and_never_goes_back() {
+            let mut last = 0;
+            for _ in 0..1_000_000 {
+                let (before, now, after) = (system_nanos(), DefaultClock.now_nanos(), system_nanos());
+                assert!(now >= last && (before - 1_000_000..after + 1_000_000).contains(&now));
+                last = now;
             }
+            LATEST.set(last + 60_000_000_000);
+            assert_eq!(DefaultClock.now_nanos(), last + 60_000_000_000);
+        }
+
+        #[test]
+        fn only_a_kernel_that_lists_tsc_gets_the_counter() {
+            let lists = ["hpet acpi_pm\n", "tsc-early hyperv_clocksource_tsc_page\n", ""];
+            assert_eq!(lists.map(nanos_per_tick), [None; 3]);
+            let is_quantas = quanta::Clock::new().raw().abs_diff(ticks()) < 1 << 32;
+            assert_eq!(nanos_per_tick("kvm-clock tsc acpi_pm \n").is_some(), is_quantas);
         }
     }
 }

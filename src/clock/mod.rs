@@ -1,7 +1,11 @@
 //! Clocks: monotonic nanoseconds.
 
+#[cfg(feature = "std")]
+mod counter;
 mod default;
 mod manual;
+#[cfg(feature = "std")]
+mod system;
 mod tick;
 #[cfg(feature = "std")]
 mod utc;
@@ -65,10 +69,10 @@ impl<C: Clock + ?Sized> Clock for alloc::sync::Arc<C> {
     }
 }
 
-/// The time as rules get it.
+/// The time as rules get it. The default clock stops at the end of time by itself.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn now(clock: &impl Clock) -> u64 {
-    clock.now_nanos().min(END_OF_TIME)
+    if clock.is_default(Seal) { clock.now_nanos() } else { clock.now_nanos().min(END_OF_TIME) }
 }
 
 /// A reading of a clock that is taken when it is first needed, and then kept.

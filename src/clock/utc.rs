@@ -1,11 +1,18 @@
-use std::time::{Instant, SystemTime};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::LazyLock;
 
-use super::{Clock, nanos};
+use super::Clock;
+use super::system::{SystemClock, wall_nanos};
 
-/// A monotonic clock whose zero is the Unix epoch, so that [aligned](crate::FixedWindow::aligned)
-/// windows are the hours and days of the UTC calendar.
+static STEADY: LazyLock<SystemClock> = LazyLock::new(SystemClock::new);
+/// How far the wall clock has ever been ahead of `STEADY`.
+static LEAD: AtomicU64 = AtomicU64::new(0);
+
+/// The wall clock, made monotonic, for [aligned](crate::FixedWindow::aligned) windows that must keep to the UTC
+/// calendar through a suspend or a correction of the date.
 ///
-/// It reads the wall clock once, when it is made, and does not follow later steps of it.
+/// It follows the wall clock forward, which ends waits early by as much. When the wall clock steps back it goes
+/// on at its usual pace, and stays that far ahead until the process ends.
 ///
 /// ```
 /// use catraca::*;
@@ -13,27 +20,25 @@ use super::{Clock, nanos};
 /// let daily = Limiter::with_clock(FixedWindow::new(Rate::per_day(3)).aligned(), UtcClock::new());
 /// assert_eq!(daily.remaining(), 3);
 /// ```
-#[derive(Clone, Copy, Debug)]
-pub struct UtcClock {
-    made: Instant,
-    made_nanos: u64,
-}
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct UtcClock;
 
 impl UtcClock {
-    /// A clock set from the system's wall clock.
-    pub fn new() -> Self {
-        Self { made: Instant::now(), made_nanos: nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()) }
-    }
-}
-
-impl Default for UtcClock {
-    fn default() -> Self {
-        Self::new()
+    /// The clock. Every one gives the same time.
+    pub const fn new() -> Self {
+        Self
     }
 }
 
 impl Clock for UtcClock {
     fn now_nanos(&self) -> u64 {
-        self.made_nanos.saturating_add(nanos(self.made.elapsed()))
+        // In this order, a stall between the two readings cannot pass for a step of the wall clock.
+        let (wall, steady) = (wall_nanos(), STEADY.now_nanos());
+        let lead = wall.saturating_sub(steady);
+        if lead > LEAD.load(Relaxed) {
+            LEAD.fetch_max(lead, Relaxed);
+        }
+        steady + LEAD.load(Relaxed)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use catraca::*;
 use proptest::prelude::*;
 
-use crate::{HOUR, MILLI, MINUTE, NANO, SECOND, passes, refusal, seeded};
+use crate::{HOUR, MILLI, NANO, SECOND, passes, refusal, seeded};
 
 /// Asks without pause, and gives the time of each unit that passes.
 fn greedy<'a>(claim: impl Claim + 'a, clock: &'a ManualClock) -> impl Iterator<Item = u64> + 'a {
@@ -172,13 +172,6 @@ fn a_watch_crystal_keeps_exact_time_over_many_wraps() {
     let counter = AtomicU64::new(0);
     let clock = TickClock::try_new(|| counter.fetch_add(49_152, Relaxed) % (1 << 16), 16, 32_768).unwrap();
     assert!((0..1_000).all(|reading| clock.now_nanos() == reading * 1_500_000_000));
-}
-
-#[test]
-fn the_utc_clock_counts_from_the_unix_epoch() {
-    let wall = || std::time::UNIX_EPOCH.elapsed().unwrap();
-    let (before, reading, after) = (wall(), Duration::from_nanos(UtcClock::new().now_nanos()), wall());
-    assert!((before - MINUTE..after + MINUTE).contains(&reading));
 }
 
 #[test]

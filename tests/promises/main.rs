@@ -13,6 +13,7 @@ mod awaiting;
 mod backoff;
 mod batch;
 mod breaker;
+mod clocks;
 #[cfg(feature = "serde")]
 mod config;
 mod figures;
