@@ -105,15 +105,12 @@ mod heap {
 
     const NO_MEMORY: ConfigError = ConfigError("the table's capacity needs more memory than can be had");
 
-    /// Exactly two cache lines.
-    #[derive(Debug, Default)]
-    #[repr(align(128))]
-    struct Bucket([AtomicU128; BUCKET]);
-
     /// The memory of a [`Keyed`](crate::Keyed).
     #[derive(Debug)]
     pub struct Heap {
-        buckets: Box<[Bucket]>,
+        /// From `first` on, where each bucket is exactly two cache lines.
+        slots: Box<[AtomicU128]>,
+        first: usize,
         tags: Box<[AtomicU64]>,
     }
 
@@ -126,16 +123,18 @@ mod heap {
     }
 
     impl Heap {
-        /// As many buckets as 36 bytes a key will buy, and 768 bytes more for the smallest tables.
+        /// As many buckets as 36 bytes a key will buy, and 384 bytes more for the smallest tables.
         pub(in crate::store) fn for_keys(capacity: usize) -> Result<Self, ConfigError> {
             require!(capacity > 0, "the table's capacity is zero: it must be at least 1");
             require!(capacity <= 1_000_000_000, "the table's capacity is above 10^9 keys");
-            let bytes = capacity.checked_mul(36).and_then(|bytes| bytes.checked_add(768)).ok_or(NO_MEMORY)?;
+            let bytes = capacity.checked_mul(36).and_then(|bytes| bytes.checked_add(384)).ok_or(NO_MEMORY)?;
             Self::with_half(bytes / (2 * BUCKET * 17))
         }
 
         fn with_half(half: usize) -> Result<Self, ConfigError> {
-            Ok(Self { buckets: zeroed(2 * half)?, tags: zeroed(2 * half)? })
+            let slots: Box<[AtomicU128]> = zeroed((2 * half + 1) * BUCKET - 1)?;
+            let first = slots.as_ptr().addr().wrapping_neg() % 128 / 16;
+            Ok(Self { slots, first, tags: zeroed(2 * half)? })
         }
     }
 
@@ -149,7 +148,7 @@ mod heap {
 
         #[inline]
         fn slot(&self, slot: usize) -> &AtomicU128 {
-            &self.buckets[slot / BUCKET].0[slot % BUCKET]
+            &self.slots[self.first + slot]
         }
 
         #[inline]
@@ -161,7 +160,7 @@ mod heap {
         fn prefetch(&self, bucket: usize) {
             // A table of under a megabyte is in cache already.
             if self.tags.len() > 8_192 {
-                let first = self.buckets.as_ptr().wrapping_add(bucket).cast();
+                let first = self.slots.as_ptr().wrapping_add(self.first + bucket * BUCKET).cast();
                 prefetch(first);
                 prefetch(first.wrapping_add(64));
             }

@@ -172,3 +172,33 @@ fn each_half_of_a_secret_changes_the_hash_and_random_seeds_differ() {
     let hashes: std::collections::HashSet<u64> = seeds.iter().map(|seed| seed.hash_key("key")).collect();
     assert_eq!(hashes.len(), seeds.len());
 }
+
+#[test]
+fn a_key_and_its_complement_have_unrelated_hashes() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut alike = [0; 2];
+    for _ in 0..100_000 {
+        let (seed, key) = (Seed::new(random.u128(..)), random.u128(..));
+        let as_bytes = |key: u128| seed.hash_key(&key.to_le_bytes()[..]);
+        let differences = [seed.hash_key(key) ^ seed.hash_key(!key), as_bytes(key) ^ as_bytes(!key)];
+        alike = [0, 1].map(|at| alike[at] + u32::from(differences[at] as u16 == 0));
+    }
+    // Chance gives one or two whose low 16 bits agree. A folded product gives a thousand.
+    assert!(alike.iter().all(|alike| *alike < 12), "{alike:?}");
+}
+
+#[test]
+fn every_byte_of_a_key_counts_and_so_do_its_place_and_the_keys_length() {
+    let (seed, mut keys) = (Seed::new(5), std::collections::HashSet::new());
+    let text: Vec<u8> = (1..=200).collect();
+    for length in 0..text.len() {
+        keys.extend([
+            vec![0; length],
+            text[..length].into(),
+            [&text[..length / 3 * 2], &text[length / 3..length]].concat(),
+        ]);
+        keys.extend((0..length).map(|at| (0..length).map(|byte| u8::from(byte == at) << 7).collect()));
+    }
+    let hashes: std::collections::HashSet<u64> = keys.iter().map(|key| seed.hash_key(key)).collect();
+    assert_eq!(hashes.len(), keys.len());
+}
