@@ -130,6 +130,9 @@ impl Rule for Breaker {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&self, word: u64, _: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
         let state = State::of(word);
+        if state.streak == 0 && end == End::Report(Outcome::Success) {
+            return word;
+        }
         // A slot that was reused has lost its tag, and dropping its failures would hide an outage.
         let late = state.streak == PAUSED || (state.tag != State::of(receipt.word).tag && state.tag != 0);
         match end {

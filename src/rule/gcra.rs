@@ -34,15 +34,15 @@ pub struct Gcra {
     burst: u64,
     /// How far the word may run ahead of now.
     pub(crate) depth: u64,
-    /// What the rate was divided by for the grid, and whether `at_most` made it. These two only let the rule be
-    /// shown as it was written, so equality ignores them.
+    /// What the rate was divided by for the grid, and what `at_most` added to its period. These two only let
+    /// the rule be shown as it was written, so equality ignores them.
     divisor: u64,
-    is_at_most: bool,
+    added_nanos: u8,
 }
 
 /// `at_most` spreads its refills over this much more than the period. The last would be one too many within
 /// it, so it lands just past the end, by more than the grid's error.
-const PAST_THE_END: Duration = Duration::from_nanos(4);
+const PAST_THE_END: u8 = 4;
 
 impl Gcra {
     /// A bucket that holds `burst` units and refills at `rate`.
@@ -87,9 +87,9 @@ impl Gcra {
             return Err(error);
         }
         require!(burst <= limit.count(), "the burst is above the count that it must stay within");
-        let period = limit.period().as_nanos() + PAST_THE_END.as_nanos();
+        let period = limit.period().as_nanos() + PAST_THE_END as u128;
         match Self::build((limit.count() - burst + 1) as u128, period, burst) {
-            Ok(rule) => Ok(Self { is_at_most: true, ..rule }),
+            Ok(rule) => Ok(Self { added_nanos: PAST_THE_END, ..rule }),
             error => error,
         }
     }
@@ -133,11 +133,14 @@ impl Gcra {
 
     /// The limit that was given to [`at_most`](Self::at_most), if that made the rule.
     pub const fn limit(&self) -> Option<Rate> {
-        if !self.is_at_most {
+        if self.added_nanos == 0 {
             return None;
         }
         let refill = self.rate();
-        Some(Rate::new(refill.count() - 1 + self.burst, refill.period().saturating_sub(PAST_THE_END)))
+        Some(Rate::new(
+            refill.count() - 1 + self.burst,
+            refill.period().saturating_sub(Duration::from_nanos(self.added_nanos as u64)),
+        ))
     }
 
     /// The same rule, shown as `32/5s` and not as `1/156250us`, where the figures allow.
@@ -163,7 +166,7 @@ impl Gcra {
         // Between two grid points, a run of charges can be one nanosecond longer than on them.
         let depth = refill as u64 + (count > 1) as u64;
         let grid = Grid { count: count as u64, period: period as u64 };
-        Ok(Self { grid, burst, depth, divisor: divisor as u64, is_at_most: false })
+        Ok(Self { grid, burst, depth, divisor: divisor as u64, added_nanos: 0 })
     }
 }
 
@@ -248,14 +251,14 @@ impl Rule for Gcra {
     }
 
     fn to_figures(&self) -> Figures {
-        let depth_and_form = self.depth << 1 | u64::from(self.is_at_most);
+        let depth_and_form = self.depth << 1 | u64::from(self.added_nanos > 0);
         [self.grid.count, self.grid.period, self.burst, depth_and_form, self.divisor]
     }
 
     #[inline]
     fn from_figures([count, period, burst, depth_and_form, divisor]: Figures) -> Self {
-        let (depth, is_at_most) = (depth_and_form >> 1, depth_and_form & 1 == 1);
-        Self { grid: Grid { count, period }, burst, depth, divisor, is_at_most }
+        let (depth, added_nanos) = (depth_and_form >> 1, (depth_and_form & 1) as u8 * PAST_THE_END);
+        Self { grid: Grid { count, period }, burst, depth, divisor, added_nanos }
     }
 }
 

@@ -31,6 +31,11 @@ impl Grid {
 
     #[inline(never)]
     fn uneven_span(self, start: u64, units: u64) -> u64 {
+        // The grid repeats with each period, which for most rates keeps every figure within 64 bits.
+        if self.count.checked_add(units).and_then(|units| units.checked_mul(self.period)).is_some() {
+            let last_point = ((start % self.period + 1) * self.count - 1) / self.period;
+            return (last_point + units) * self.period / self.count - last_point * self.period / self.count;
+        }
         let exact = u128::from(self.rounded_off(start)) + u128::from(units) * u128::from(self.period);
         (exact / u128::from(self.count)) as u64
     }

@@ -39,18 +39,17 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         now(self.clock)
     }
 
+    /// The word, if its key has one and the store's rule has never been changed.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn load(self) -> Option<(Found, View<R>)> {
+    pub(super) fn load_unchanged(self) -> Option<(Found, View<R>)> {
         let found = self.state.words.load(self.hash)?;
-        if self.state.setting.changes() == 0 {
-            return Some((found, View { word: found.word, rule: self.state.setting.first, changes: 0 }));
-        }
-        let (found, view) = rarely(move || self.load_after_a_change())?;
-        Some((found, view))
+        let view = View { word: found.word, rule: self.state.setting.first, changes: 0 };
+        self.state.setting.is_unchanged().then_some((found, view))
     }
 
+    /// The word, if its key has one, as the rule in force keeps it.
     #[inline]
-    fn load_after_a_change(self) -> Option<(Found, View<R>)> {
+    pub(super) fn load(self) -> Option<(Found, View<R>)> {
         let State { setting, words, .. } = self.state;
         loop {
             let (rule, changes) = setting.current();
@@ -69,21 +68,23 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn swap(self, found: Found, next: u64, changes: u64) -> bool {
-        let next = marked::<R>(next, changes);
+    pub(super) fn swap(self, found: Found, next: u64) -> bool {
         next == found.word || self.state.words.swap(self.hash, found, next)
     }
 
     /// Steps the word, if the key has one.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn update<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Option<T> {
-        let (found, view) = self.load()?;
-        let (next, result) = step(view);
-        if self.swap(found, next, view.changes) {
-            return Some(result);
+        let mut lost_race = false;
+        if let Some((found, view)) = self.load_unchanged() {
+            let (next, result) = step(view);
+            if self.swap(found, next) {
+                return Some(result);
+            }
+            lost_race = true;
         }
         rarely(move || {
-            pause();
+            lost_race.then(pause);
             self.retry(step)
         })
     }
@@ -94,7 +95,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         loop {
             let (found, view) = self.load()?;
             let (next, result) = step(view);
-            if self.swap(found, next, view.changes) {
+            if self.swap(found, marked::<R>(next, view.changes)) {
                 return Some(result);
             }
         }

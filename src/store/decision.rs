@@ -4,6 +4,7 @@
 //! and leave whatever is unusual to the two slow paths: `check` for a verdict, and `acquire` for a charge.
 
 use super::cell::{Cell, View};
+use super::state::marked;
 use super::words::{Found, Full, Words};
 use crate::clock::{Clock, Reading};
 use crate::cpu::{finish_loads, pause, rarely};
@@ -33,7 +34,15 @@ impl<R: Rule> Terms<R> {
 
 /// A charge on one word that would pass. It is worked out already, unless that took a slow path.
 #[derive(Clone, Copy, Debug)]
-pub struct Plan(Option<(Found, Record)>);
+pub struct Plan(Option<Swap>);
+
+#[derive(Clone, Copy, Debug)]
+struct Swap {
+    found: Found,
+    /// The word that the charge leaves, as it is stored.
+    next: u64,
+    record: Record,
+}
 
 /// A charge on one word, with what it takes to give it back.
 #[derive(Clone, Copy, Debug)]
@@ -61,21 +70,39 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         self.work_out(terms, view, &mut Reading::default())
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn look(self, terms: Terms<R>, reading: &mut Reading) -> Result<Plan, Refusal> {
+        if let Some(word) = self.load_unchanged() {
+            return self.look_at(word, terms, reading);
+        }
+        let mut copy = *reading;
+        let (plan, copy) = rarely(move || {
+            let word = if self.state.setting.is_unchanged() { None } else { self.load() };
+            let look = |word| self.look_at(word, terms, &mut copy);
+            (word.map_or_else(|| self.check_new_key(terms).map(|()| Plan(None)), look), copy)
+        });
+        *reading = copy;
+        plan
+    }
+
     /// A racer may have charged the word at a later time than our reading, which makes it look fuller than it
     /// is. So a timed refusal is looked at again if it is short, or if the reading was taken before the word.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn look(self, terms: Terms<R>, reading: &mut Reading) -> Result<Plan, Refusal> {
-        if let Some((found, view)) = self.load() {
-            let is_old = reading.is_taken();
-            match self.work_out(terms, view, reading) {
-                Ok(record) => return Ok(Plan(Some((found, record)))),
-                Err(refusal) if refusal.wait_nanos == 0 => return Err(refusal),
-                Err(refusal) if refusal.wait_nanos >= MOST_STALE_NANOS && !is_old => return Err(refusal),
-                Err(_) => {}
+    fn look_at(
+        self,
+        (found, view): (Found, View<R>),
+        terms: Terms<R>,
+        reading: &mut Reading,
+    ) -> Result<Plan, Refusal> {
+        let is_old = reading.is_taken();
+        match self.work_out(terms, view, reading) {
+            Ok(record) => {
+                Ok(Plan(Some(Swap { found, next: marked::<R>(record.receipt.word, view.changes), record })))
             }
+            Err(refusal) if refusal.wait_nanos == 0 => Err(refusal),
+            Err(refusal) if refusal.wait_nanos >= MOST_STALE_NANOS && !is_old => Err(refusal),
+            Err(_) => rarely(move || self.check(terms)).map(|()| Plan(None)),
         }
-        rarely(move || self.check(terms))?;
-        Ok(Plan(None))
     }
 
     /// `adjust` has the last say on the word that the charge leaves.
@@ -86,9 +113,10 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         plan: Plan,
         adjust: impl Fn(u64) -> u64,
     ) -> Result<Record, Refusal> {
-        if let Some((found, mut record)) = plan.0 {
+        if let Some(Swap { found, next, mut record }) = plan.0 {
+            let mark = next.wrapping_sub(record.receipt.word);
             record.receipt.word = adjust(record.receipt.word);
-            if self.swap(found, record.receipt.word, record.changes) {
+            if self.swap(found, record.receipt.word.wrapping_add(mark)) {
                 return Ok(record);
             }
         }
@@ -98,9 +126,13 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     fn check(self, terms: Terms<R>) -> Result<(), Refusal> {
-        if let Some((_, view)) = self.load() {
-            return self.work_out_afresh(terms, view).map(drop);
+        match self.load() {
+            Some((_, view)) => self.work_out_afresh(terms, view).map(drop),
+            None => self.check_new_key(terms),
         }
+    }
+
+    fn check_new_key(self, terms: Terms<R>) -> Result<(), Refusal> {
         // What a fresh word refuses, it refuses at any time.
         terms.rule_or(self.state.rule()).charge(0, terms.cost, || 0)?;
         if self.has_room() { Ok(()) } else { Err(Full.into()) }

@@ -42,6 +42,12 @@ impl<R: Rule> Setting<R> {
         (self.version.load(Acquire) + STEP - CARRYING) / STEP
     }
 
+    /// Whether `first` is in force.
+    #[inline]
+    pub(super) fn is_unchanged(&self) -> bool {
+        self.version.load(Acquire) < CARRYING
+    }
+
     /// The rule after so many changes, unless its copy has been taken for a later one.
     #[inline]
     pub(super) fn rule_after(&self, changes: u64) -> Option<R> {

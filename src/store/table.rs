@@ -122,13 +122,21 @@ impl<M: Memory> Table<M> {
     fn vacancy(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> Option<(usize, Entry)> {
         let [left, right] = self.buckets(hash).map(|bucket| {
             let (mut idle, mut unused, mut oldest) = (0, 0, (u128::MAX, 0, Entry::of(0)));
-            for slot in bucket * BUCKET..(bucket + 1) * BUCKET {
+            let end = (bucket + 1) * BUCKET;
+            let untagged = end - self.memory.tags(bucket).leading_zeros() as usize / 8;
+            for slot in bucket * BUCKET..end {
                 let entry = self.read(slot);
                 let free = entry.is_settled() & is_idle(entry.word);
                 // An order of the key's own, so that two busy keys do not keep taking one slot from each other.
                 let age = Entry { hash: entry.hash.wrapping_mul(hash | 1), ..entry }.bits();
                 oldest = select_unpredictable(free & (age < oldest.0), (age, slot, entry), oldest);
                 (idle, unused) = (idle + u8::from(free), unused + u8::from(entry.hash == 0));
+                // Slots are first used in order, so those after an empty one with no tag need not be read.
+                if slot >= untagged && entry.hash == 0 {
+                    let rest = (end - 1 - slot) as u8;
+                    (idle, unused) = (idle + rest, unused + rest);
+                    break;
+                }
             }
             ((idle, unused), (idle > 0).then_some((oldest.1, oldest.2)))
         });
@@ -195,11 +203,12 @@ impl<M: Memory> Words for Table<M> {
     }
 
     fn has_room(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> bool {
-        let mut slots = self.buckets(hash).into_iter().flat_map(|bucket| (bucket * BUCKET..).take(BUCKET));
-        slots.any(|slot| {
+        let mut is_free = |slot| {
             let entry = self.read(slot);
             entry.hash == hash || (entry.is_settled() && is_idle(entry.word))
-        })
+        };
+        let [left, right] = self.buckets(hash).map(|bucket| bucket * BUCKET..(bucket + 1) * BUCKET);
+        left.into_iter().any(&mut is_free) || right.into_iter().any(&mut is_free)
     }
 
     fn insert<T>(
