@@ -1,67 +1,152 @@
-//! Rules from a configuration file. Each is checked as it loads, and an unknown field is an error.
+//! Rules in a configuration file. Each is checked as it loads, and an unknown field is an error.
 
-use core::fmt;
-use core::time::Duration;
+mod fields;
 
-use serde::de::{self, Deserializer, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::rate::parse_span;
-use crate::{Breaker, Budget, FixedWindow, Gcra, InFlight, ParseRateError, Rate, Share};
+use crate::config_error::ConfigError;
+use crate::rate::Rate;
+use crate::rule::{Breaker, Budget, FixedWindow, Gcra, InFlight};
+use crate::share::Share;
+use fields::{Count, Flag, Span};
 
-/// Reads a string with this parser, expecting what the text describes.
-struct Text<T>(fn(&str) -> Result<T, ParseRateError>, &'static str);
-
-impl<T> Visitor<'_> for Text<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.1)
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-        self.0(text).map_err(E::custom)
-    }
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "Gcra", deny_unknown_fields)]
+struct GcraForm {
+    rate: Rate,
+    burst: Count,
+    #[serde(default)]
+    at_most: Flag,
 }
 
-impl<'de> Deserialize<'de> for Rate {
+impl<'de> Deserialize<'de> for Gcra {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_str(Text(str::parse, "a rate, such as \"64/s\""))
+        let GcraForm { rate, burst, at_most } = Deserialize::deserialize(from)?;
+        let loaded = if at_most.0 { Self::try_at_most(rate, burst.0) } else { Self::try_new(rate, burst.0) };
+        loaded.map_err(de::Error::custom)
     }
 }
 
-impl Serialize for Rate {
+impl Serialize for Gcra {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(self)
+        GcraForm {
+            rate: self.limit().unwrap_or(self.rate()),
+            burst: Count(self.burst()),
+            at_most: Flag(self.limit().is_some()),
+        }
+        .serialize(to)
     }
 }
 
-fn span<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
-    from.deserialize_str(Text(parse_span, "a length of time, such as \"30s\""))
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "FixedWindow", deny_unknown_fields)]
+struct FixedWindowForm {
+    rate: Rate,
+    #[serde(default)]
+    aligned: Flag,
 }
 
-macro_rules! loads {
-    ($rule:ident { $($(#[$option:meta])? $field:ident: $type:ty),+ } => $build:expr) => {
-        impl<'de> Deserialize<'de> for $rule {
-            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                #[derive(Deserialize)]
-                #[serde(deny_unknown_fields)]
-                struct $rule {
-                    $($(#[$option])? $field: $type),+
-                }
+impl<'de> Deserialize<'de> for FixedWindow {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let FixedWindowForm { rate, aligned } = Deserialize::deserialize(from)?;
+        Self::try_new(rate)
+            .map(|rule| if aligned.0 { rule.aligned() } else { rule })
+            .map_err(de::Error::custom)
+    }
+}
 
-                let $rule { $($field),+ } = $rule::deserialize(from)?;
-                $build.map_err(de::Error::custom)
-            }
+impl Serialize for FixedWindow {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        FixedWindowForm { rate: self.rate(), aligned: Flag(self.aligned) }.serialize(to)
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "InFlight", deny_unknown_fields)]
+struct InFlightForm {
+    slots: Count,
+}
+
+impl<'de> Deserialize<'de> for InFlight {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let InFlightForm { slots } = Deserialize::deserialize(from)?;
+        Self::try_new(slots.0).map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for InFlight {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        InFlightForm { slots: Count(self.slots()) }.serialize(to)
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "Breaker", deny_unknown_fields)]
+struct BreakerForm {
+    failures: Count,
+    pause: Span,
+}
+
+impl<'de> Deserialize<'de> for Breaker {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let BreakerForm { failures, pause } = Deserialize::deserialize(from)?;
+        Self::try_new(failures.0, pause.0).map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for Breaker {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        BreakerForm { failures: Count(self.failures()), pause: Span(self.pause()) }.serialize(to)
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "Budget", deny_unknown_fields)]
+struct BudgetForm {
+    limit: Count,
+}
+
+impl<'de> Deserialize<'de> for Budget {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let BudgetForm { limit } = Deserialize::deserialize(from)?;
+        Self::try_new(limit.0).map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for Budget {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        BudgetForm { limit: Count(self.limit()) }.serialize(to)
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "Share", deny_unknown_fields)]
+struct ShareForm {
+    percent: Option<Count>,
+    parts: Option<Count>,
+    of: Option<Count>,
+}
+
+impl<'de> Deserialize<'de> for Share {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let ShareForm { percent, parts, of } = Deserialize::deserialize(from)?;
+        let loaded = match (percent, parts, of) {
+            (Some(percent), None, None) => Self::try_percent(percent.0),
+            (None, Some(parts), Some(of)) => Self::try_new(parts.0, of.0),
+            _ => Err(ConfigError("a share has either `percent`, or `parts` and `of`")),
+        };
+        loaded.map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for Share {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let is_percent = self.of == 100;
+        ShareForm {
+            percent: is_percent.then_some(Count(self.parts)),
+            parts: (!is_percent).then_some(Count(self.parts)),
+            of: (!is_percent).then_some(Count(self.of)),
         }
-    };
+        .serialize(to)
+    }
 }
-
-loads!(Gcra { rate: Rate, burst: u64 } => Self::try_new(rate, burst));
-loads!(FixedWindow { rate: Rate, #[serde(default)] aligned: bool } =>
-    Self::try_new(rate).map(|rule| if aligned { rule.aligned() } else { rule }));
-loads!(InFlight { slots: u64 } => Self::try_new(slots));
-loads!(Breaker { failures: u64, #[serde(deserialize_with = "span")] pause: Duration } =>
-    Self::try_new(failures, pause));
-loads!(Budget { limit: u64 } => Self::try_new(limit));
-loads!(Share { percent: u64 } => Self::try_percent(percent));

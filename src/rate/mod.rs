@@ -5,7 +5,7 @@ use core::time::Duration;
 
 pub use parse::ParseRateError;
 #[cfg(feature = "serde")]
-pub(crate) use parse::parse_span;
+pub(crate) use parse::{parse_count, parse_span};
 
 /// The units that a period is shown in, largest first, in nanoseconds.
 const UNITS: [(&str, u64); 7] = [
@@ -73,12 +73,16 @@ impl Rate {
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let nanos = self.period.as_nanos();
-        let whole = UNITS.iter().find(|(_, unit)| nanos != 0 && nanos.is_multiple_of(u128::from(*unit)));
-        match whole.map(|(name, unit)| (nanos / u128::from(*unit), name)) {
-            Some((1, name)) => write!(f, "{}/{name}", self.count),
-            Some((many, name)) => write!(f, "{}/{many}{name}", self.count),
-            None => write!(f, "{}/0s", self.count),
+        match in_one_unit(self.period) {
+            (1, unit) => write!(f, "{}/{unit}", self.count),
+            (many, unit) => write!(f, "{}/{many}{unit}", self.count),
         }
     }
+}
+
+/// A length of time as a whole number of the largest unit that allows one.
+pub(crate) fn in_one_unit(span: Duration) -> (u128, &'static str) {
+    let nanos = span.as_nanos();
+    let whole = UNITS.iter().find(|(_, unit)| nanos != 0 && nanos.is_multiple_of(u128::from(*unit)));
+    whole.map_or((0, "s"), |(name, unit)| (nanos / u128::from(*unit), name))
 }

@@ -2,7 +2,7 @@
 
 use catraca::*;
 
-use crate::HOUR;
+use crate::{HOUR, MINUTE};
 
 fn error<T: serde::de::DeserializeOwned + std::fmt::Debug>(text: &str) -> String {
     toml::from_str::<T>(text).unwrap_err().to_string()
@@ -33,7 +33,51 @@ fn a_bad_rule_fails_as_it_loads_and_says_why() {
         (error::<FixedWindow>("rate = '1/s'\nalinged = true"), "unknown field `alinged`"),
         (error::<Breaker>("failures = 1\npause = '30'"), "unit of time"),
         (error::<Share>("percent = 101"), "above 100"),
+        (error::<Share>("percent = 1\nof = 3"), "either `percent`"),
+        (error::<InFlight>("slots = 'many'"), "whole number"),
+        (error::<InFlight>("slots = -1"), "whole number"),
+        (error::<InFlight>("slots = '2.000'"), "ambiguous"),
+        (error::<FixedWindow>("rate = '1/s'\naligned = 'maybe'"), "true or false"),
     ] {
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn figures_load_from_text_as_environment_variables_give_them() {
+    assert_eq!(toml::from_str("rate = '64/s'\nburst = '64'"), Ok(Gcra::new(Rate::per_second(64), 64)));
+    assert_eq!(
+        toml::from_str("rate = '1 MiB/s'\nburst = '16 KiB'"),
+        Ok(Gcra::new(Rate::per_second(1 << 20), 16 << 10))
+    );
+    assert_eq!(
+        toml::from_str("rate = '3/d'\naligned = 'True'"),
+        Ok(FixedWindow::new(Rate::per_day(3)).aligned())
+    );
+    assert_eq!(toml::from_str("failures = ' 20 '\npause = '1h30m'"), Ok(Breaker::new(20, 90 * MINUTE)));
+    assert_eq!(toml::from_str("failures = 1\npause = '1m0s'"), Ok(Breaker::new(1, MINUTE)));
+    assert_eq!(toml::from_str("limit = '10_000'"), Ok(Budget::new(10_000)));
+    let slots: InFlight = toml::from_str("slots = '200'").unwrap();
+    assert_eq!(slots.share(toml::from_str("percent = '10'").unwrap()), InFlight::new(20));
+}
+
+#[test]
+fn every_rule_is_saved_as_it_was_written_and_loads_again() {
+    fn saved<T: serde::Serialize + serde::de::DeserializeOwned>(rule: T) -> String {
+        let text = toml::to_string(&rule).unwrap();
+        let from_json: T = serde_json::from_str(&serde_json::to_string(&rule).unwrap()).unwrap();
+        let from_bytes: T = postcard::from_bytes(postcard::to_slice(&rule, &mut [0; 99]).unwrap()).unwrap();
+        for loaded in [toml::from_str(&text).unwrap(), from_json, from_bytes] {
+            assert_eq!(toml::to_string(&loaded).unwrap(), text);
+        }
+        text.trim().replace('\n', ", ").replace('"', "'")
+    }
+    let polite = Gcra::at_most(Rate::per_minute(120), 20);
+    assert_eq!(saved(Gcra::new(Rate::per_second(64), 64)), "rate = '64/s', burst = 64, at_most = false");
+    assert_eq!(saved(polite), "rate = '120/min', burst = 20, at_most = true");
+    assert_eq!(toml::from_str("rate = '120/min'\nburst = 20\nat_most = true"), Ok(polite));
+    assert_eq!(saved(FixedWindow::new(Rate::per_day(3)).aligned()), "rate = '3/d', aligned = true");
+    assert_eq!(saved(Breaker::new(20, HOUR)), "failures = 20, pause = '1h'");
+    assert_eq!([saved(InFlight::new(7)), saved(Budget::new(0))], ["slots = 7", "limit = 0"]);
+    assert_eq!([saved(Share::percent(10)), saved(Share::new(1, 3))], ["percent = 10", "parts = 1, of = 3"]);
 }
