@@ -1,13 +1,15 @@
 use core::time::Duration;
 
+use jiff::SignedDuration;
 use jiff::civil::{DateTime, date};
 use jiff::fmt::strtime;
 
-/// RFC 9110's three forms of date, after the day's name.
-const DATES: [&str; 3] = ["%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %e %H:%M:%S %Y"];
+/// A date after the day's name, and before its zone. A year of two digits comes first, since `%Y` would read it too.
+const DATES: [&str; 5] =
+    ["%d %b %y %H:%M:%S", "%d-%b-%y %H:%M:%S", "%d %b %Y %H:%M:%S", "%d-%b-%Y %H:%M:%S", "%b %e %H:%M:%S %Y"];
 
-/// The wait that a `Retry-After` header asks for: seconds, or an HTTP date in any form of RFC 9110.
-/// `now` is the time since the Unix epoch.
+/// The wait that a `Retry-After` header asks for: seconds, or an HTTP date in any form of RFC 9110,
+/// with a year of two digits or four, in GMT, UTC or at an offset. `now` is the time since the Unix epoch.
 ///
 /// A fraction of a second rounds up, and a date that has passed is no wait. Anything else, and a header
 /// longer than 256 bytes, is `None`, which leaves a [`Backoff`](crate::Backoff) to its own wait.
@@ -40,8 +42,19 @@ fn since_epoch(text: &str) -> Option<Duration> {
     let mut upper: heapless::String<256> = text.try_into().ok()?;
     upper.make_ascii_uppercase();
     // The day's name says nothing that the date does not, and a wrong one is no reason to retry early.
-    let (_, text) = upper.split_once([',', ' '])?;
-    let parse = |form| strtime::parse(form, text.trim_start()).and_then(|fields| fields.to_datetime()).ok();
+    let has_name = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"].iter().any(|day| upper.starts_with(day));
+    let text = if has_name { upper.split_once([',', ' '])?.1.trim_start() } else { &upper };
+    let (text, east) = match text.rsplit_once(' ')? {
+        (text, "GMT" | "UTC" | "UT" | "Z") => (text, 0),
+        (text, zone) if zone.starts_with(['+', '-']) => {
+            let offset =
+                ["%z", "%:z"].into_iter().find_map(|form| strtime::parse(form, zone).ok()?.offset())?;
+            (text, offset.seconds())
+        }
+        _ => (text, 0),
+    };
+    let parse = |form| strtime::parse(form, text.trim_end()).and_then(|fields| fields.to_datetime()).ok();
     let then: DateTime = DATES.into_iter().find_map(parse)?;
-    Some(then.duration_since(date(1970, 1, 1).into()).try_into().unwrap_or_default())
+    let since = then.duration_since(date(1970, 1, 1).into()) - SignedDuration::from_secs(east.into());
+    Some(since.try_into().unwrap_or_default())
 }

@@ -51,6 +51,23 @@ fn any_retry_after_gives_a_sound_wait_or_the_backoffs_own() {
 }
 
 #[test]
+fn a_date_is_read_in_the_forms_that_servers_really_send() {
+    let a_minute_before = Duration::from_secs(1_906_718_340);
+    for header in [
+        "Mon, 3 Jun 2030 12:00:00 UTC",
+        "Mon, 3 Jun 2030 12:00:00 +0000",
+        "Mon, 03-Jun-2030 12:00:00 UTC",
+        "Mon, 03 Jun 30 12:00:00 GMT",
+        "Mon, 03 Jun 2030 09:00:00 -0300",
+        "Mon, 03 Jun 2030 17:30:00 +05:30",
+        "3 Jun 2030 12:00:00 GMT",
+    ] {
+        assert_eq!(parse_retry_after(header, a_minute_before), Some(MINUTE), "{header}");
+    }
+    assert_eq!(parse_retry_after("Mon, 03 Jun 2030 12:00:00 CST", a_minute_before), None);
+}
+
+#[test]
 fn a_backoff_with_a_figure_that_cannot_be_honoured_is_an_error() {
     for (first, cap, attempts, words) in
         [(0, 1, 1, "first wait is zero"), (2, 1, 1, "cap"), (1, 1, 0, "attempts")]
