@@ -1,5 +1,5 @@
 //! `static` limits on a microcontroller, with no heap. The main loop and the SysTick handler flood the same
-//! ones for two seconds of ticks, and the program exits with whether every count came out right.
+//! ones for two seconds of ticks, while the main loop keeps changing one's rule. The program exits with whether every count came out right.
 
 #![no_std]
 #![no_main]
@@ -32,6 +32,10 @@ static FRAMES: StaticKeyed<u32, FixedWindow, PORTS, Time> = StaticKeyed::with_cl
     &CLOCK,
     Seed::new(1),
 );
+
+/// Its clock stands still, so no change of rate should give it a unit or take one away.
+static RETUNED: Limiter<Gcra, ManualClock> = Limiter::with_clock(RATES[0], ManualClock::new());
+const RATES: [Gcra; 2] = [Gcra::new(Rate::per_second(700), 20_000), Gcra::new(Rate::per_minute(5), 30_000)];
 
 /// Each context writes only its own counts, since a Cortex-M0 has no atomic add.
 struct Counts {
@@ -69,6 +73,7 @@ fn SysTick() {
     if TICKS.load(SeqCst) < LAST_TICK - 1 {
         add(&TICKS, true);
         flood(&COUNTS[1]);
+        assert!(RATES.contains(&RETUNED.current_rule()) && RETUNED.try_acquire().is_ok());
     }
 }
 
@@ -81,6 +86,7 @@ fn main() -> ! {
     timer.enable_counter();
     while TICKS.load(SeqCst) < LAST_TICK - 1 {
         flood(&COUNTS[0]);
+        RETUNED.set_rule(RATES[COUNTS[0].calls.load(SeqCst) as usize % 2]);
     }
     timer.disable_interrupt();
 
@@ -95,6 +101,11 @@ fn main() -> ! {
     assert_eq!((BATTERY.spent(), BUS.remaining()), (10 + 1_399, 2));
     assert_eq!(frames[0] + frames[1], 20 * 3 * PORTS as u64);
     assert_eq!(FRAMES.live_keys(), PORTS);
+    assert_eq!(RETUNED.current_rule().burst() - RETUNED.remaining(), calls[1]);
+    let key: [u8; 96] = core::array::from_fn(|at| at as u8);
+    let stuttered: [u8; 128] = core::array::from_fn(|at| key[if at < 64 { at } else { at - 32 }]);
+    let hash = |bytes: &[u8]| Seed::new(1).hash_key(str::from_utf8(bytes).expect("it is ASCII"));
+    assert_ne!(hash(&key), hash(&stuttered), "keys are told apart on 32 bits too");
     hprintln!("every count is right");
     debug::exit(debug::EXIT_SUCCESS);
     loop {
