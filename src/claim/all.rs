@@ -33,6 +33,7 @@ pub const fn all<T>(members: T) -> All<T> {
     All(members)
 }
 
+// With the bounds here, and no return type that depends on them, a wrong member gets one error that names it.
 impl<T> All<T> {
     /// Charges the claim if it passes now.
     ///
@@ -40,9 +41,9 @@ impl<T> All<T> {
     /// A refusal, which charges nothing.
     #[doc(alias("check", "check_n", "check_key", "check_key_n"))]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn try_acquire(&self) -> Result<<Self as Claim>::Permit, Refusal<<Self as Claim>::Label>>
+    pub fn try_acquire<P, L>(&self) -> Result<P, Refusal<L>>
     where
-        Self: Claim,
+        Self: Claim<Permit = P, Label = L>,
     {
         Claim::try_acquire(self)
     }
@@ -53,9 +54,9 @@ impl<T> All<T> {
     /// # Errors
     /// The refusal that `try_acquire` would give.
     #[inline]
-    pub fn check(&self) -> Result<(), Refusal<<Self as Claim>::Label>>
+    pub fn check<L>(&self) -> Result<(), Refusal<L>>
     where
-        Self: Claim,
+        Self: Claim<Label = L>,
     {
         Claim::check(self)
     }

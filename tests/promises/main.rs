@@ -14,6 +14,7 @@ mod backoff;
 mod batch;
 mod breaker;
 mod clocks;
+mod compiler;
 #[cfg(feature = "serde")]
 mod config;
 mod figures;
