@@ -30,6 +30,7 @@ macro_rules! require {
 pub(crate) use require;
 
 /// `unwrap`, with the error's own message.
+#[cfg(feature = "alloc")]
 #[track_caller]
 pub(crate) fn or_panic_owned<T>(result: Result<T, ConfigError>) -> T {
     match result {

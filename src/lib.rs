@@ -32,6 +32,8 @@
 //! | `backoff` | A client's retries, with `Retry-After`. |
 //! | `redis` | One limit across many servers. |
 //!
+//! What a program writes is at the root. The modules hold what it only meets in signatures.
+//!
 //! The manual is the `docs` folder that ships with the crate.
 
 #![no_std]

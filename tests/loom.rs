@@ -190,16 +190,22 @@ fn a_charge_that_races_a_change_of_rate_is_counted_once_in_units() {
 }
 
 #[test]
-fn no_decision_sees_half_a_rule_while_two_more_are_set() {
-    model(2, |clock| {
-        let limiter = limiter(bucket(1, 1), &clock);
-        [2, 3].into_iter().for_each(|n| limiter.set_rule(bucket(n, n)));
-        limiter.try_acquire().unwrap();
-        let reader = limiter.clone();
-        let change = || [4, 5].into_iter().for_each(|n| limiter.set_rule(bucket(n, n)));
-        let ((rule, remaining), ()) = race(move || (reader.current_rule(), reader.remaining()), change);
-        assert!(rule == bucket(rule.burst(), rule.burst()) && (rule.burst() - 1..=4).contains(&remaining));
-    });
+fn nobody_sees_half_a_rule_or_a_word_in_another_rules_units_while_two_more_are_set() {
+    type Bucket = Limiter<Gcra, Time>;
+    let looks: [fn(&Bucket) -> bool; 2] = [
+        |limiter| (2..=4).map(|n| bucket(n, n)).collect::<Vec<_>>().contains(&limiter.current_rule()),
+        |limiter| (1..=3).contains(&limiter.remaining()),
+    ];
+    for (preemptions, look) in [2, 1].into_iter().zip(looks) {
+        model(preemptions, move |clock| {
+            let limiter = limiter(bucket(1, 1), &clock);
+            limiter.set_rule(bucket(2, 2));
+            limiter.try_acquire().unwrap();
+            let reader = limiter.clone();
+            let change = || [3, 4].into_iter().for_each(|n| limiter.set_rule(bucket(n, n)));
+            assert!(race(move || look(&reader), change).0);
+        });
+    }
 }
 
 #[test]

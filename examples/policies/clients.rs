@@ -33,7 +33,7 @@ pub fn zynzap(status: u16, paid: bool, failures: u64) -> Option<Duration> {
         .then(|| ZYNZAP.delay(failures, None, fastrand::u32(..)).ok())?
 }
 
-/// The rule for a Zynzap client's own in-flight cap after a 429 or a 503, to pass to `.rule(…)`.
+/// The rule for a Zynzap client's own in-flight cap after a 429 or a 503, to pass to `set_rule`.
 pub fn lowered(concurrency: InFlight) -> InFlight {
     InFlight::new(concurrency.slots().div_ceil(2))
 }

@@ -233,6 +233,7 @@ impl Rule for Gcra {
     }
 
     /// The units that are missing stay missing, up to the burst, and come back at this rule's rate.
+    #[inline(never)]
     fn carry(&self, before: &Self, word: u64, now: impl FnOnce() -> u64) -> u64 {
         let now = now();
         if word <= now || self.grid == before.grid {

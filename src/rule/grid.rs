@@ -19,6 +19,7 @@ impl Grid {
     }
 
     /// The time that a word stands for, in `count`ths of a nanosecond. One unit is `period` of those.
+    #[inline(never)]
     pub(super) fn exact(self, word: u64) -> u128 {
         u128::from(word) * u128::from(self.count) + u128::from(self.rounded_off(word))
     }

@@ -171,7 +171,7 @@ fn reset_all_resets_every_key_of_both_sides_and_starts_a_budgets_next_cycle() {
 #[test]
 fn a_decision_that_a_change_interrupts_is_made_again_under_the_new_rule() {
     let (limiter, is_first) = (Limiter::with_clock(bucket(100, 100), ManualClock::new()), Cell::new(true));
-    let change = Racer(|| is_first.take().then(|| limiter.set_rule(bucket(10, 100))).unwrap_or_default());
+    let change = Racer(|| _ = is_first.take().then(|| limiter.set_rule(bucket(10, 100))));
     all((limiter.cost(60), &Limiter::with_clock(bucket(1, 1), change))).try_acquire().unwrap();
     assert_eq!(limiter.remaining(), 40);
 }

@@ -75,7 +75,7 @@ impl<F: Fn()> Clock for Racer<F> {
 /// the charge is given back. It relies only on `all` reading a member's clock after it loses a race.
 pub fn lose_a_race(claim: impl Claim<Label = ()>, meanwhile: impl Fn()) {
     let (once, is_lost) = (FixedWindow::new(Rate::per_day(1)), Cell::new(false));
-    let interrupt = Racer(|| is_lost.take().then(&meanwhile).unwrap_or_default());
+    let interrupt = Racer(|| _ = is_lost.take().then(&meanwhile));
     let contested = Limiter::with_clock(once, interrupt);
     let race = Racer(|| is_lost.set(claim.check().is_ok() && contested.try_acquire().is_ok()));
     assert!(all((&claim, &contested, &Limiter::with_clock(once, race))).try_acquire().is_err());
