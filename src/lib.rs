@@ -63,18 +63,17 @@ mod refusal;
 pub mod rule;
 mod seal;
 mod share;
+#[cfg(feature = "std")]
+pub mod shared;
 pub mod store;
 #[cfg(feature = "std")]
 pub mod wait;
 
 #[cfg(feature = "redis")]
-pub use self::redis::{
-    Admitted, Denied, Fallback, Redis, RedisClaim, RedisClaims, RedisFailure, RedisKey, RedisLimit,
-    RedisOptions, RedisPartition, RedisPermit, RedisScope,
-};
+pub use self::redis::{Redis, RedisOptions};
 #[cfg(feature = "backoff")]
 pub use backoff::{Backoff, GiveUp, Jitter, parse_retry_after};
-pub use claim::{Attempt, Claim, Permit, Settle, Slot, StoreClaim, all, all_of};
+pub use claim::{AnyClaim, Attempt, Claim, Permit, Settle, Slot, StoreClaim, all, all_of};
 #[cfg(feature = "std")]
 pub use clock::UtcClock;
 pub use clock::{Clock, DefaultClock, ManualClock, TickClock};
@@ -85,6 +84,8 @@ pub use rate::{ParseRateError, Rate};
 pub use refusal::{Reason, Refusal};
 pub use rule::{Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, Rule};
 pub use share::Share;
+#[cfg(feature = "std")]
+pub use shared::{Backend, Decide, Denied, OnFailure, RedisFailure, Shared, SharedKey};
 #[cfg(feature = "alloc")]
 pub use store::Keyed;
 pub use store::{Handle, Key, KeyHasher, Limiter, Partition, Seed, StaticKeyed};

@@ -24,6 +24,5 @@ mod servers {}
 #[doc = include_str!("../docs/clients.md")]
 mod clients {}
 
-#[cfg(feature = "redis")]
 #[doc = include_str!("../docs/redis.md")]
 mod redis {}

@@ -38,7 +38,7 @@ impl Reason {
 
 /// A claim that did not pass, and charged nothing.
 ///
-/// `L` is the type of the claim's [label](crate::Claim::label), if it has one.
+/// `L` is the type of the claim's [label](crate::AnyClaim::label), if it has one.
 ///
 /// ```
 /// use catraca::*;

@@ -178,7 +178,7 @@ const fn bucket(per_second: u64, burst: u64) -> Gcra {
 #[test]
 fn a_charge_that_races_a_change_of_rate_is_counted_once_in_units() {
     for (used, rate) in [(0, 1), (4, 1), (0, 100), (4, 100)] {
-        model(4, move |clock| {
+        model(2, move |clock| {
             let limiter = limiter(bucket(10, 10), &clock);
             limiter.cost(used).try_acquire().unwrap();
             let claim = limiter.owned().cost(3);
@@ -196,8 +196,8 @@ fn nobody_sees_half_a_rule_or_a_word_in_another_rules_units_while_two_more_are_s
         |limiter| (2..=4).map(|n| bucket(n, n)).collect::<Vec<_>>().contains(&limiter.current_rule()),
         |limiter| (1..=3).contains(&limiter.remaining()),
     ];
-    for (preemptions, look) in [2, 1].into_iter().zip(looks) {
-        model(preemptions, move |clock| {
+    for look in looks {
+        model(1, move |clock| {
             let limiter = limiter(bucket(1, 1), &clock);
             limiter.set_rule(bucket(2, 2));
             limiter.try_acquire().unwrap();

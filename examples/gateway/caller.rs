@@ -33,12 +33,6 @@ impl Caller {
             own_limit,
         })
     }
-
-    /// The caller of a request that `authenticate` has passed.
-    pub fn of(request: &Request) -> &Self {
-        static NOBODY: Caller = Caller { account: String::new(), api_key: String::new(), own_limit: None };
-        request.extensions().get().unwrap_or(&NOBODY)
-    }
 }
 
 pub async fn authenticate(

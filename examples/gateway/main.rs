@@ -5,7 +5,6 @@ mod caller;
 #[path = "../policies/mod.rs"]
 mod policies;
 mod synergy;
-mod synergy_store;
 mod zynzap;
 mod zynzap_handlers;
 
@@ -14,15 +13,10 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use axum::serve::ListenerExt;
-use catraca::{Budget, DefaultClock};
+use catraca::{Backend, Budget, DefaultClock, Gcra, Limiter, Rate};
 
 /// Live keys in each table.
 const KEYS: usize = 100_000;
-
-#[cfg(feature = "redis")]
-type Shared = Option<catraca::Redis>;
-#[cfg(not(feature = "redis"))]
-type Shared = Option<std::convert::Infallible>;
 
 /// A gateway that enforces a vendor's published limits.
 #[derive(argh::FromArgs)]
@@ -37,22 +31,20 @@ struct Arguments {
     #[argh(option, default = "1_000_000")]
     plan: u64,
     /// a Redis URL, to share limits with other gateways
-    #[argh(option)]
-    redis: Option<String>,
+    #[argh(option, default = "\"memory\".into()")]
+    redis: String,
 }
 
 async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     DefaultClock::init();
-    let shared: Shared = match arguments.redis {
-        #[cfg(feature = "redis")]
-        Some(url) => Some(catraca::Redis::connect(url).await?),
-        #[cfg(not(feature = "redis"))]
-        Some(_) => return Err("--redis needs a build with --features tower,redis".into()),
-        None => None,
-    };
+    let (backend, lines) =
+        (Backend::open(&arguments.redis)?, Limiter::new(Gcra::new(Rate::per_second(1), 1)));
+    backend.on_error(move |failure| _ = lines.try_acquire().map(|_| eprintln!("{failure}")));
+    // It serves all the same, and limits on Redis once it can.
+    let _ = backend.ready().await.inspect_err(|failure| eprintln!("{failure}"));
     let app = match arguments.policy.trim().to_lowercase().as_str() {
-        "synergy" => synergy::router(Budget::try_new(arguments.plan)?, shared),
-        "zynzap" => zynzap::router(shared),
+        "synergy" => synergy::router(Budget::try_new(arguments.plan)?, &backend),
+        "zynzap" => zynzap::router(&backend),
         other => return Err(format!("the policy is synergy or zynzap, not {other:?}").into()),
     };
     let listener = tokio::net::TcpListener::bind(arguments.listen).await;

@@ -3,29 +3,25 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::{Path, Query, State};
 use axum::middleware::from_fn_with_state;
-use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, any, post};
 use axum::{Extension, Json, Router};
-use catraca::{
-    Breaker, Budget, DefaultClock, FixedWindow, Keyed, LimitLayer, Outcome, Rate, Refusal, UtcClock,
-};
+use catraca::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::KEYS;
 use crate::answer::rejected;
 use crate::caller::{Caller, OwnLimit, authenticate};
 use crate::policies::calls::{Answer, Journey, Message, Owner, Sender};
-use crate::policies::synergy::{RATE_LIMIT_HIT, Synergy};
-use crate::synergy_store::Store;
-use crate::{KEYS, Shared};
+use crate::policies::synergy::{Synergy, throttled};
 
 struct App {
-    store: Store,
+    policy: Synergy<DefaultClock, UtcClock>,
     plan: Budget,
     /// Stands in for the billing system: what each organization has bought, as a budget's count.
-    top_ups: Keyed<String, Budget>,
+    top_ups: Shared<Keyed<String, Budget>>,
     /// The Instagram accounts that have answered this server today, as full windows.
     known: Keyed<(String, String), FixedWindow>,
 }
@@ -49,17 +45,23 @@ enum Meta {
 }
 
 impl Canned {
-    async fn work(&self) -> Option<Outcome> {
+    /// Pretends to call Meta, under a request's permits.
+    async fn work(&self, mut permits: impl Settle) -> Reply {
         if self.work_ms > 0 {
             tokio::time::sleep(Duration::from_millis(self.work_ms.into())).await;
         }
-        self.meta.map_or(Some(Outcome::Success), |meta| {
-            matches!(meta, Meta::Ineligible).then_some(Outcome::Failure)
-        })
-    }
-
-    fn reply(&self) -> Reply {
+        match self.meta {
+            None => permits.report(Outcome::Success),
+            Some(Meta::Ineligible) => permits.report(Outcome::Failure),
+            Some(Meta::Error) => {}
+        }
         self.meta.map_or(Ok(Json(json!({ "accepted": true }))), |_| Err(rejected(400, "REFUSED_BY_META")))
+    }
+}
+
+impl From<RedisFailure> for Answer {
+    fn from(_: RedisFailure) -> Self {
+        throttled(1)
     }
 }
 
@@ -74,26 +76,33 @@ impl App {
             [b'2', ..] => Owner::Instagram,
             _ => Owner::Foreign,
         };
-        let plan = Budget::try_new(self.plan.limit() + self.top_ups.key(org).spent()).unwrap_or(self.plan);
-        Message { org, api_key, id, location: "here", owner, sender, plan }
+        Message { org, api_key, id, location: "here", owner, sender, plan: self.plan }
+    }
+
+    async fn volume(&self, org: &str) -> Result<Budget, Answer> {
+        Ok(Budget::try_new(self.plan.limit() + self.top_ups.key(org).spent().await?).unwrap_or(self.plan))
     }
 }
 
 fn sends(sender: Sender) -> MethodRouter<&'static App> {
     post(
-        move |State(app): Shop, Extension(caller), Path(id): Path<String>, Query(canned): Query<Canned>| async move {
-            let message = app.message(&caller, &id, sender);
-            app.store.send(&message, canned.work()).await?;
+        move |State(app): Shop,
+              Extension(caller): Extension<Caller>,
+              Path(id): Path<String>,
+              Query(canned): Query<Canned>| async move {
+            let message =
+                Message { plan: app.volume(&caller.account).await?, ..app.message(&caller, &id, sender) };
+            let reply = canned.work(app.policy.send(&message).await?).await;
             if message.owner == Owner::Instagram {
                 let _ = app.known.key((message.org, message.id)).try_acquire();
             }
-            canned.reply()
+            reply
         },
     )
 }
 
 async fn edge_only(State(app): Shop, Extension(caller): Extension<Caller>, Path(id): Path<String>) -> Reply {
-    app.store.edge(&app.message(&caller, &id, Sender::Automated)).await?;
+    app.policy.edge(&app.message(&caller, &id, Sender::Automated)).await?;
     Ok(Json(json!({ "accepted": true })))
 }
 
@@ -102,8 +111,8 @@ async fn envelope(
     Extension(caller): Extension<Caller>,
     Path((endpoint, id)): Path<(String, String)>,
 ) -> Reply {
-    let delivered = app.store.envelope(&endpoint, &format!("{}.{id}", caller.account)).await;
-    Ok(Json(json!({ "delivered": delivered, "dropped": app.store.local.dropped_envelopes.load(Relaxed) })))
+    let delivered = app.policy.envelope(&endpoint, &format!("{}.{id}", caller.account)).await;
+    Ok(Json(json!({ "delivered": delivered, "dropped": app.policy.dropped_envelopes.load(Relaxed) })))
 }
 
 async fn journey(
@@ -113,7 +122,7 @@ async fn journey(
     Query(canned): Query<Canned>,
 ) -> Reply {
     let message = app.message(&caller, &id, Sender::Automated);
-    app.store.local.identify(message.org, message.api_key, message.owner)?;
+    app.policy.identify(message.org, message.api_key, message.owner)?;
     let journey = Journey {
         id: &format!("{}.{name}", caller.account),
         daily_per_person: FixedWindow::new(Rate::per_day(3)),
@@ -121,46 +130,33 @@ async fn journey(
         reentry: (name == "welcome").then_some(FixedWindow::new(Rate::per_hour(1))),
         breaker: Breaker::new(5, Duration::from_secs(600)),
     };
-    app.store.enter(&journey, &person, canned.work()).await?;
-    canned.reply()
+    canned.work(app.policy.enter(&journey, &person).await?).await
 }
 
 async fn top_up(State(app): Shop, Extension(caller): Extension<Caller>, Path(messages): Path<u64>) -> Reply {
-    let bought = app.top_ups.key(&caller.account);
-    bought.cost(messages).try_acquire().map_err(|_| rejected(400, "TOP_UP_TOO_LARGE"))?;
-    Ok(Json(json!({ "volume": app.plan.limit() + bought.spent() })))
+    match app.top_ups.key(&caller.account).cost(messages).decide().await {
+        Ok(_) => Ok(Json(json!({ "volume": app.volume(&caller.account).await?.limit() }))),
+        Err(Denied::Refused(_)) => Err(rejected(400, "TOP_UP_TOO_LARGE")),
+        Err(Denied::Failed(failure)) => Err(failure.into()),
+    }
 }
 
 async fn next_cycle(State(app): Shop, Extension(caller): Extension<Caller>) -> Reply {
-    app.store.next_cycle(&caller.account).await?;
-    app.top_ups.remove(&caller.account);
+    app.top_ups.key(&caller.account).reset().await?;
+    app.policy.volume.key(&caller.account).reset().await?;
     Ok(Json(json!({ "volume": app.plan.limit() })))
 }
 
-fn management(app: &'static App) -> MethodRouter<&'static App> {
-    let list = any(async || Json(json!({ "webhooks": [] })));
-    #[cfg(feature = "redis")]
-    if let Some(redis) = &app.store.shared {
-        return list.layer(axum::middleware::map_request(
-            move |Extension(caller): Extension<Caller>, request: Request| async move {
-                crate::policies::shared::management(redis, &caller.account, &caller.api_key)
-                    .await
-                    .map(|()| request)
-            },
-        ));
-    }
-    let claim = move |request: &Request| {
-        let caller = Caller::of(request);
-        app.store.local.management(&caller.account, &caller.api_key)
-    };
-    list.layer(LimitLayer::new(claim).on_refusal(|_: Refusal| RATE_LIMIT_HIT.into_response()))
+async fn management(State(app): Shop, Extension(caller): Extension<Caller>) -> Reply {
+    app.policy.management(&caller.account, &caller.api_key).await?;
+    Ok(Json(json!({ "webhooks": [] })))
 }
 
-pub fn router(plan: Budget, shared: Shared) -> Router {
+pub fn router(plan: Budget, backend: &Backend) -> Router {
     let app: &App = Box::leak(Box::new(App {
-        store: Store { local: Synergy::new(KEYS, DefaultClock, UtcClock::new()), shared },
+        policy: Synergy::new(backend, KEYS, DefaultClock, UtcClock::new()),
         plan,
-        top_ups: Keyed::new(Budget::new(1_000_000_000), KEYS),
+        top_ups: Keyed::new(Budget::new(1_000_000_000), KEYS).shared("top-ups", backend),
         known: Keyed::new(FixedWindow::new(Rate::per_day(1)), KEYS),
     }));
     let no_own_limits: OwnLimit = |_| None;
@@ -172,8 +168,8 @@ pub fn router(plan: Budget, shared: Shared) -> Router {
         .route("/v25.0/{id}/handoff", post(edge_only))
         .route("/v25.0/{id}/flow_token", post(edge_only))
         .route("/v25.0/{id}/journeys/{journey}/{person}", post(journey))
-        .route("/v1/webhooks", management(app))
-        .route("/v1/webhooks/{*rest}", management(app))
+        .route("/v1/webhooks", any(management))
+        .route("/v1/webhooks/{*rest}", any(management))
         .route("/v1/envelopes/{endpoint}/{id}", post(envelope))
         .route("/v1/billing/top-up/{messages}", post(top_up))
         .route("/v1/billing/next-cycle", post(next_cycle))

@@ -2,51 +2,39 @@
 
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::middleware::{from_fn_with_state, map_request};
-use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get, post};
-use catraca::{DefaultClock, LimitLayer, Refusal};
+use axum::{Extension, Router};
+use catraca::{Backend, DefaultClock};
 use tower_http::limit::RequestBodyLimitLayer;
 use tower_http::timeout::TimeoutLayer;
 
+use crate::KEYS;
 use crate::caller::{Caller, OwnLimit, authenticate};
-use crate::policies::calls::{Answer, Call, Routes};
+use crate::policies::calls::{Call, Routes};
 use crate::policies::zynzap::{Zynzap, key_limit};
 use crate::zynzap_handlers::{events, media, operation, pairing, session};
-use crate::{KEYS, Shared};
 
 const LARGE_BODY: usize = 12 << 20; // Z7
 const SMALL_BODY: usize = 4 << 10; // Z8
 const DEADLINE: Duration = Duration::from_secs(30); // Z9
 
-struct App {
-    local: Zynzap<DefaultClock>,
-    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
-    shared: Shared,
-}
-
-fn call(caller: &Caller, routes: Routes) -> Call<'_> {
-    Call { account: &caller.account, api_key: &caller.api_key, own_limit: caller.own_limit, routes }
-}
-
-fn limited(app: &'static App, routes: Routes, handler: MethodRouter) -> MethodRouter {
-    #[cfg(feature = "redis")]
-    if let Some(redis) = &app.shared {
-        return handler.route_layer(map_request(
-            move |axum::Extension(caller), request: Request| async move {
-                crate::policies::shared::call(redis, &app.local, &call(&caller, routes))
-                    .await
-                    .map(|()| request)
-            },
-        ));
-    }
-    let layer = LimitLayer::new(move |request: &Request| app.local.claim(&call(Caller::of(request), routes)));
-    handler.route_layer(layer.on_refusal(|refusal: Refusal<Answer>| refusal.label().into_response()))
+fn limited(policy: &'static Zynzap<DefaultClock>, routes: Routes, handler: MethodRouter) -> MethodRouter {
+    handler.route_layer(map_request(
+        move |Extension(caller): Extension<Caller>, request: Request| async move {
+            let call = Call {
+                account: &caller.account,
+                api_key: &caller.api_key,
+                own_limit: caller.own_limit,
+                routes,
+            };
+            policy.call(&call).await.map(|()| request)
+        },
+    ))
 }
 
 /// Reads the whole body first, so that one of no stated length is measured before anything is charged.
@@ -55,8 +43,8 @@ fn sized(bytes: usize, handler: MethodRouter) -> MethodRouter {
     handler.route_layer((DefaultBodyLimit::disable(), read)).route_layer(RequestBodyLimitLayer::new(bytes))
 }
 
-pub fn router(shared: Shared) -> Router {
-    let app: &App = Box::leak(Box::new(App { local: Zynzap::new(KEYS, DefaultClock), shared }));
+pub fn router(backend: &Backend) -> Router {
+    let app: &Zynzap<_> = Box::leak(Box::new(Zynzap::new(backend, KEYS, DefaultClock)));
     let operations = |routes| sized(LARGE_BODY, limited(app, routes, post(operation)));
     let sessions = || sized(SMALL_BODY, limited(app, Routes::Sessions, post(session)));
     Router::new()

@@ -7,6 +7,7 @@ use catraca::*;
 
 use crate::flood::{Row, SEND, Tally, burst};
 use crate::policies::calls::{Call, Journey, Message, Owner, Routes, Sender};
+use crate::policies::now;
 use crate::policies::synergy::Synergy;
 use crate::policies::zynzap::{Zynzap, key_limit};
 
@@ -15,7 +16,8 @@ const HOUR: Duration = Duration::from_secs(3_600);
 
 pub fn rows() -> Vec<Row> {
     let clock = ManualClock::new();
-    let (synergy, zynzap) = (Synergy::new(100, &clock, &clock), Zynzap::new(100, &clock));
+    let (synergy, zynzap) =
+        (Synergy::new(&Backend::memory(), 100, &clock, &clock), Zynzap::new(&Backend::memory(), 100, &clock));
     // So many floods, a step apart, starting on a midnight long after the last row's.
     let row = |id, figure, allowed, (floods, step): (u32, Duration), ask: &(dyn Fn() -> bool + Sync)| {
         let day = clock.now_nanos() / 86_400_000_000_000 + 2;
@@ -34,10 +36,10 @@ pub fn rows() -> Vec<Row> {
     let three_minutes = (18, MINUTE / 6);
     let calls = |id, figure, per_minute: u64, routes, own_limit| {
         row(id, figure, 3 * per_minute, three_minutes, &|| {
-            zynzap.call(&Call { account: id, api_key: "key", own_limit, routes }).is_ok()
+            now(zynzap.call(&Call { account: id, api_key: "key", own_limit, routes })).is_ok()
         })
     };
-    let reply = |id| synergy.admit(&Message { id, sender: Sender::PrivateReply, ..SEND });
+    let reply = |id| now(synergy.admit(&Message { id, sender: Sender::PrivateReply, ..SEND }));
     let journey = Journey {
         id: "cart",
         daily_per_person: FixedWindow::new(Rate::per_day(3)),
@@ -48,7 +50,7 @@ pub fn rows() -> Vec<Row> {
     let (unfinished, one_at_a_time) = (Mutex::new(Vec::new()), Mutex::new(()));
     vec![
         row("S2", "management: 30 in 60 s, for 3 minutes", 90, three_minutes, &|| {
-            synergy.management("acme", "key").try_acquire().is_ok()
+            now(synergy.management("acme", "key")).is_ok()
         }),
         row("S7", "tries of a foreign id: 30 a minute, for 3 minutes", 90, three_minutes, &|| {
             synergy.identify("acme", "key", Owner::Foreign).is_err_and(|answer| answer.status == 404)
@@ -62,17 +64,17 @@ pub fn rows() -> Vec<Row> {
             reply("2002").map(|mut permits| permits.report(Outcome::Failure)).is_ok()
         }),
         row("S10", "envelopes: 60 a minute, for 3 minutes", 180, three_minutes, &|| {
-            synergy.envelope("hook", "2001")
+            now(synergy.envelope("hook", "2001"))
         }),
         row(
             "S11",
             "hold: none for 200 ms after the burst of 64",
             64,
             (10, Duration::from_millis(22)),
-            &|| synergy.admit(&SEND).is_ok(),
+            &|| now(synergy.admit(&SEND)).is_ok(),
         ),
         row("S12", "a Journey's cap: 3 a day here, for 2 days", 6, (48, HOUR), &|| {
-            synergy.enter(&journey, "ana").is_ok()
+            now(synergy.enter(&journey, "ana")).is_ok()
         }),
         calls("Z2", "a key's own: 25 in 60 s here, for 3 minutes", 25, Routes::RpcAndSend, key_limit(25)),
         calls("Z3", "quotes: 60 in 60 s, for 3 minutes", 60, Routes::Quotes, None),

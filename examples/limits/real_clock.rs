@@ -6,11 +6,12 @@ use catraca::*;
 
 use crate::flood::{Row, SEND, Tally, burst, flood};
 use crate::policies::calls::{Call, Message, Routes, Sender};
+use crate::policies::now;
 use crate::policies::synergy::Synergy;
 use crate::policies::zynzap::Zynzap;
 
 fn policy() -> Synergy<DefaultClock> {
-    Synergy::new(100, DefaultClock, DefaultClock)
+    Synergy::new(&Backend::memory(), 100, DefaultClock, DefaultClock)
 }
 
 fn row(id: &'static str, figure: &'static str, allowed: u64, tally: Tally) -> Row {
@@ -27,7 +28,7 @@ fn rate(
     hold: f64,
 ) -> Row {
     let (policy, start) = (policy(), Instant::now());
-    let ask = || policy.admit(&Message { sender, ..SEND }).ok().map(drop);
+    let ask = || now(policy.admit(&Message { sender, ..SEND })).ok().map(drop);
     let tally = flood(100, || start.elapsed() < Duration::from_secs(1), ask);
     let allowed = |secs: f64| burst + (per_second * secs) as u64;
     Row {
@@ -46,7 +47,7 @@ fn queue(id: &'static str, figure: &'static str, sender: Sender, slots: u64, las
         id,
         figure,
         slots,
-        flood(100, || start.elapsed() < lasts, || policy.admit(&Message { sender, ..SEND }).ok()),
+        flood(100, || start.elapsed() < lasts, || now(policy.admit(&Message { sender, ..SEND })).ok()),
     )
 }
 
@@ -54,8 +55,7 @@ fn queue(id: &'static str, figure: &'static str, sender: Sender, slots: u64, las
 fn ineligible() -> Row {
     let (policy, start) = (policy(), Instant::now());
     let ask = || {
-        policy
-            .admit(&Message { sender: Sender::PrivateReply, ..SEND })
+        now(policy.admit(&Message { sender: Sender::PrivateReply, ..SEND }))
             .ok()
             .map(|mut permits| permits.report(Outcome::Failure))
     };
@@ -68,17 +68,22 @@ fn ineligible() -> Row {
 }
 
 pub fn rows() -> Vec<Row> {
-    let (synergy, zynzap) = (policy(), Zynzap::new(100, DefaultClock));
+    let (synergy, zynzap) = (policy(), Zynzap::new(&Backend::memory(), 100, DefaultClock));
     let call = Call { account: "acme", api_key: "key", own_limit: None, routes: Routes::RpcAndSend };
     let small_plan = Message { plan: Budget::new(50), ..SEND };
     vec![
-        row("S1", "edge: 2,000 in 10 s", 2_000, burst(200_000, || synergy.edge(&SEND).ok())),
+        row("S1", "edge: 2,000 in 10 s", 2_000, burst(200_000, || now(synergy.edge(&SEND)).ok())),
         rate("S3", "automated: 64 a second, burst 64", Sender::Automated, (64.0, 64), 0.2),
         rate("S4", "all messages: 80 a second, burst 80", Sender::Attendant, (80.0, 80), 0.0),
         queue("S5", "sends in progress: 200", Sender::Attendant, 200, Duration::from_millis(1_800)),
-        row("S6", "the plan's volume: 50 here", 50, burst(200_000, || synergy.admit(&small_plan).ok())),
+        row("S6", "the plan's volume: 50 here", 50, burst(200_000, || now(synergy.admit(&small_plan)).ok())),
         rate("S8", "private replies: 10 % of the rate, 6.4 a second", Sender::PrivateReply, (6.4, 6), 0.0),
         ineligible(),
-        row("Z1", "rpc and send: 120 in one window of 60 s", 120, burst(200_000, || zynzap.call(&call).ok())),
+        row(
+            "Z1",
+            "rpc and send: 120 in one window of 60 s",
+            120,
+            burst(200_000, || now(zynzap.call(&call)).ok()),
+        ),
     ]
 }

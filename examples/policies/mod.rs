@@ -5,7 +5,10 @@
 pub mod calls;
 #[cfg(feature = "backoff")]
 pub mod clients;
-#[cfg(feature = "redis")]
-pub mod shared;
 pub mod synergy;
 pub mod zynzap;
+
+/// The result of a decision in memory, which is ready at once.
+pub fn now<T>(decision: impl Future<Output = T>) -> T {
+    futures_util::FutureExt::now_or_never(decision).expect("memory never waits")
+}

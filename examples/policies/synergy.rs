@@ -37,58 +37,64 @@ pub enum Row {
 }
 
 type Two = (String, String);
+type Table<K, R, C> = Shared<Keyed<K, R, C>>;
 
-/// `Calendar` is a clock whose zero is a midnight.
+/// `Calendar` is a clock whose zero is a midnight. The vendor counts S7 and S11 on each server.
 #[derive(Debug)]
 pub struct Synergy<C: Clock, Calendar = C> {
-    edge: Keyed<(String, String, String, String), FixedWindow, C>,
-    management: Keyed<Two, FixedWindow, C>,
-    automated: Partition<Keyed<Two, Gcra, C>>,
-    total: Keyed<Two, Gcra, C>,
-    queue: Partition<Keyed<Two, InFlight, C>>,
-    pub volume: Keyed<String, Budget, C>,
+    edge: Table<(String, String, String, String), FixedWindow, C>,
+    management: Table<Two, FixedWindow, C>,
+    automated: Shared<Partition<Keyed<Two, Gcra, C>>>,
+    total: Table<Two, Gcra, C>,
+    queue: Shared<Partition<Keyed<Two, InFlight, C>>>,
+    pub volume: Table<String, Budget, C>,
     tries: Keyed<Two, FixedWindow, C>,
-    ineligible: Keyed<(String, String, String), Breaker, C>,
-    envelopes: Keyed<Two, FixedWindow, C>,
+    ineligible: Table<(String, String, String), Breaker, C>,
+    envelopes: Table<Two, FixedWindow, C>,
     pub dropped_envelopes: AtomicU64,
-    pub hold: Keyed<Two, Breaker, C>,
-    daily: Keyed<Two, FixedWindow, Calendar>,
-    hourly: Keyed<String, FixedWindow, C>,
-    reentry: Keyed<Two, FixedWindow, C>,
-    journey_breakers: Keyed<String, Breaker, C>,
+    hold: Keyed<Two, Breaker, C>,
+    daily: Table<Two, FixedWindow, Calendar>,
+    hourly: Table<Two, FixedWindow, C>,
+    reentry: Table<Two, FixedWindow, C>,
+    journey_breakers: Table<String, Breaker, C>,
 }
 
 impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
-    pub fn new(keys: usize, clock: C, calendar: Calendar) -> Self {
+    /// The volume is money, so while Redis is down every limit refuses.
+    pub fn new(backend: &Backend, keys: usize, clock: C, calendar: Calendar) -> Self {
         // Every claim on these tables brings its own rule.
         let (any_plan, any_cap) = (Budget::new(0), FixedWindow::new(Rate::per_day(1)));
         Self {
-            edge: Keyed::with_clock(EDGE, keys, clock),
-            management: Keyed::with_clock(MANAGEMENT, keys, clock),
-            automated: Keyed::with_clock(AUTOMATED, keys, clock).partition(REPLIES),
-            total: Keyed::with_clock(TOTAL, keys, clock),
-            queue: Keyed::with_clock(QUEUE, keys, clock).partition(REPLIES),
-            volume: Keyed::with_clock(any_plan, keys, clock),
+            edge: Keyed::with_clock(EDGE, keys, clock).shared("edge", backend),
+            management: Keyed::with_clock(MANAGEMENT, keys, clock).shared("management", backend),
+            automated: Keyed::with_clock(AUTOMATED, keys, clock)
+                .partition(REPLIES)
+                .shared("automated", backend),
+            total: Keyed::with_clock(TOTAL, keys, clock).shared("total", backend),
+            queue: Keyed::with_clock(QUEUE, keys, clock).partition(REPLIES).shared("queue", backend),
+            volume: Keyed::with_clock(any_plan, keys, clock).shared("volume", backend),
             tries: Keyed::with_clock(TRIES, keys, clock),
-            ineligible: Keyed::with_clock(INELIGIBLE, keys, clock),
-            envelopes: Keyed::with_clock(ENVELOPES, keys, clock),
+            ineligible: Keyed::with_clock(INELIGIBLE, keys, clock).shared("ineligible", backend),
+            envelopes: Keyed::with_clock(ENVELOPES, keys, clock).shared("envelopes", backend),
             dropped_envelopes: AtomicU64::new(0),
             hold: Keyed::with_clock(HOLD, keys, clock),
-            daily: Keyed::with_clock(any_cap, keys, calendar),
-            hourly: Keyed::with_clock(any_cap, keys, clock),
-            reentry: Keyed::with_clock(any_cap, keys, clock),
-            journey_breakers: Keyed::with_clock(INELIGIBLE, keys, clock),
+            daily: Keyed::with_clock(any_cap, keys, calendar).shared("daily", backend),
+            hourly: Keyed::with_clock(any_cap, keys, clock).shared("hourly", backend),
+            reentry: Keyed::with_clock(any_cap, keys, clock).shared("reentry", backend),
+            journey_breakers: Keyed::with_clock(INELIGIBLE, keys, clock).shared("journey", backend),
         }
     }
 
     /// S1, a tier of its own: it counts a request that a later limit refuses.
-    pub fn edge(&self, m: &Message<'_>) -> Result<(), Answer> {
-        self.edge.key((m.org, m.api_key, m.id, m.location)).try_acquire().map(drop).map_err(|_| throttled(10))
+    pub async fn edge(&self, m: &Message<'_>) -> Result<(), Answer> {
+        let decision = self.edge.key((m.org, m.api_key, m.id, m.location)).decide().await;
+        decision.map(drop).map_err(|denied| answer(denied, |_| throttled(10)))
     }
 
-    /// S2. Its answer is `RATE_LIMIT_HIT`.
-    pub fn management(&self, org: &str, api_key: &str) -> StoreClaim<&Keyed<Two, FixedWindow, C>> {
-        self.management.key((org, api_key))
+    /// S2.
+    pub async fn management(&self, org: &str, api_key: &str) -> Result<(), Answer> {
+        let decision = self.management.key((org, api_key)).decide().await;
+        decision.map(drop).map_err(|denied| answer(denied, |_| RATE_LIMIT_HIT))
     }
 
     /// S7: only a foreign id spends a try.
@@ -104,16 +110,18 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
 
     /// Keep the permits while the send is in progress. Report `Failure` only when Meta refuses a private
     /// reply as ineligible, `Success` when it takes one, and nothing otherwise.
-    pub fn send(&self, m: &Message<'_>) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
+    pub async fn send(&self, m: &Message<'_>) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
         if m.sender != Sender::Attendant {
-            self.edge(m)?;
+            self.edge(m).await?;
             self.identify(m.org, m.api_key, m.owner)?;
+        } else if m.owner == Owner::Foreign {
+            return Err(NOT_FOUND);
         }
-        self.admit(m)
+        self.admit(m).await
     }
 
     /// The limits behind the edge, all or nothing.
-    pub fn admit(&self, m: &Message<'_>) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
+    pub async fn admit(&self, m: &Message<'_>) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
         let (number, api, reply) =
             ((m.org, m.id), m.sender != Sender::Attendant, m.sender == Sender::PrivateReply);
         let queue = if reply { self.queue.part() } else { self.queue.whole() };
@@ -126,13 +134,14 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
             api.then(|| automated.key(number)).label(Row::Throughput), // S8, S3
             self.total.key(number).label(Row::Throughput),          // S4
         ));
-        let (_, ineligible, _, slot, _, _) =
-            limits.try_acquire().map_err(|refusal| self.refuse(m, refusal))?;
-        Ok((ineligible, slot))
+        match limits.decide().await {
+            Ok((_, ineligible, _, slot, _, _)) => Ok((ineligible, slot)),
+            Err(denied) => Err(answer(denied, |refusal| self.refuse(m, refusal))),
+        }
     }
 
     /// The answer to a send, which starts S11's hold if S3 or S4 refused it at the API.
-    pub fn refuse(&self, m: &Message<'_>, refusal: Refusal<Row>) -> Answer {
+    fn refuse(&self, m: &Message<'_>, refusal: Refusal<Row>) -> Answer {
         if refusal.reason() == Reason::Rate && !refusal.is_share() && m.sender != Sender::Attendant {
             let _ = self.hold.key((m.org, m.id)).trip();
         }
@@ -148,24 +157,28 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
     }
 
     /// S10: whether to deliver a webhook envelope.
-    pub fn envelope(&self, endpoint: &str, account: &str) -> bool {
-        let delivered = self.envelopes.key((endpoint, account)).try_acquire().is_ok();
+    pub async fn envelope(&self, endpoint: &str, account: &str) -> bool {
+        let delivered = self.envelopes.key((account, endpoint)).decide().await.is_ok();
         self.dropped_envelopes.fetch_add(u64::from(!delivered), Ordering::Relaxed);
         delivered
     }
 
     /// S12. Report the run's outcome to the permits.
-    pub fn enter(
+    pub async fn enter(
         &self,
         journey: &Journey<'_>,
         person: &str,
     ) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
         let caps = all((
             self.daily.key((journey.id, person)).rule(journey.daily_per_person.aligned()),
-            self.hourly.key(journey.id).rule(journey.hourly),
+            self.hourly.key((journey.id, "")).rule(journey.hourly),
             journey.reentry.map(|rule| self.reentry.key((journey.id, person)).rule(rule)),
             self.journey_breakers.key(journey.id).rule(journey.breaker),
         ));
-        caps.try_acquire().map_err(|_| throttled(1))
+        caps.decide().await.map_err(|_| throttled(1))
     }
+}
+
+fn answer<L: Copy>(denied: Denied<L>, refused: impl FnOnce(Refusal<L>) -> Answer) -> Answer {
+    denied.refusal().map_or(throttled(1), refused)
 }

@@ -2,18 +2,14 @@
 
 use catraca::*;
 
-use super::calls::{Answer, Call, Code, Routes};
+use super::calls::{Answer, Call, Code};
 
 pub const RATE_LIMITED: Answer = Answer { status: 429, code: Code::Named("RATE_LIMITED"), retry_after: None };
 pub const KEY_LIMITED: Answer = Answer { code: Code::Named("API_KEY_RATE_LIMITED"), ..RATE_LIMITED };
 
-pub const fn account_limit(routes: Routes) -> FixedWindow {
-    FixedWindow::new(Rate::per_minute(match routes {
-        Routes::RpcAndSend => 120,               // Z1
-        Routes::Quotes | Routes::Media => 60,    // Z3, Z4
-        Routes::Events | Routes::Sessions => 10, // Z5, Z6
-    }))
-}
+/// A name and a figure for each of `Routes`: Z1, and Z3 to Z6.
+const ROUTES: [(&str, u64); 5] =
+    [("rpc", 120), ("quotes", 60), ("media", 60), ("events", 10), ("sessions", 10)];
 
 /// Z2: a key's own limit, if the figure is one that a key may have.
 pub fn key_limit(per_minute: u64) -> Option<FixedWindow> {
@@ -21,30 +17,35 @@ pub fn key_limit(per_minute: u64) -> Option<FixedWindow> {
 }
 
 #[derive(Debug)]
-pub struct Zynzap<C> {
-    keys: Keyed<(String, String), FixedWindow, C>,
-    accounts: Keyed<(String, Routes), FixedWindow, C>,
+pub struct Zynzap<C: Clock> {
+    keys: Shared<Keyed<(String, String), FixedWindow, C>>,
+    accounts: [Shared<Keyed<String, FixedWindow, C>>; 5],
 }
 
-impl<C: Clock + Copy + Sync> Zynzap<C> {
-    pub fn new(keys: usize, clock: C) -> Self {
-        let most = account_limit(Routes::RpcAndSend);
-        Self { keys: Keyed::with_clock(most, keys, clock), accounts: Keyed::with_clock(most, keys, clock) }
+impl<C: Clock + Copy> Zynzap<C> {
+    /// While Redis is down, each server goes on by itself.
+    pub fn new(backend: &Backend, keys: usize, clock: C) -> Self {
+        let window = |count| FixedWindow::new(Rate::per_minute(count));
+        let account = |(name, count)| Keyed::with_clock(window(count), keys, clock).shared(name, backend);
+        Self {
+            keys: Keyed::with_clock(window(120), keys, clock)
+                .shared("own", backend)
+                .on_failure(OnFailure::Local),
+            accounts: ROUTES.map(account).map(|limit| limit.on_failure(OnFailure::Local)),
+        }
     }
 
-    pub fn claim(&self, call: &Call<'_>) -> impl Claim<Label = Answer, Permit: Send> + use<'_, C> {
-        all((
+    pub async fn call(&self, call: &Call<'_>) -> Result<(), Answer> {
+        let limits = all((
             call.own_limit
                 .map(|rule| self.keys.key((call.account, call.api_key)).rule(rule))
                 .label(KEY_LIMITED),
-            self.accounts
-                .key((call.account, &call.routes))
-                .rule(account_limit(call.routes))
-                .label(RATE_LIMITED),
-        ))
-    }
-
-    pub fn call(&self, call: &Call<'_>) -> Result<impl Settle + use<'_, C>, Answer> {
-        self.claim(call).try_acquire().map_err(|refusal| refusal.label())
+            self.accounts[call.routes as usize].key(call.account).label(RATE_LIMITED),
+        ));
+        limits
+            .decide()
+            .await
+            .map(drop)
+            .map_err(|denied| denied.refusal().map_or(RATE_LIMITED, |no| no.label()))
     }
 }

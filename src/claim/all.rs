@@ -1,7 +1,6 @@
-use super::{Claim, Pending, for_tuples};
-use crate::clock::Reading;
+use super::{AnyClaim, Claim, Pending, for_tuples};
 use crate::refusal::{Refusal, merged};
-use crate::store::Visitor;
+use crate::store::{Pass, Visitor};
 
 /// Claims that pass together or not at all. [`all`] and [`all_of`](super::all_of) make it.
 #[derive(Clone, Copy, Debug)]
@@ -97,12 +96,12 @@ pub(super) fn placed<M: SameLabel<L>, L: Copy>(refusal: Refusal<M>, index: usize
 
 /// A member's plan, or its refusal merged into `refused`.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn look_at<C: Claim<Label: SameLabel<L>>, L: Copy>(
+pub(super) fn look_at<C: AnyClaim<Label: SameLabel<L>>, L: Copy>(
     (index, member): (usize, &C),
-    shared: &mut Reading,
+    pass: &mut Pass,
     refused: &mut Option<Refusal<L>>,
 ) -> Option<C::Plan> {
-    match member.look(shared) {
+    match member.look(pass) {
         Ok(plan) => return Some(plan),
         Err(refusal) => *refused = Some(placed(refusal, index).after(*refused)),
     }
@@ -111,20 +110,21 @@ pub(super) fn look_at<C: Claim<Label: SameLabel<L>>, L: Copy>(
 
 macro_rules! tuple {
     (A 0 $($member:ident $at:tt)*) => {
-        tuple!([A: Claim, $($member: Claim<Label: SameLabel<A::Label>>),*] A 0 $($member $at)*);
+        tuple!([A: AnyClaim, $($member: AnyClaim<Label: SameLabel<A::Label>>),*] A 0 $($member $at)*);
     };
     ([$($bounds:tt)+] $($member:ident $at:tt)+) => {
-        impl<$($bounds)+> Claim for All<($($member,)+)> {
+        impl<$($bounds)+> AnyClaim for All<($($member,)+)> {
             type Permit = ($($member::Permit,)+);
             type Label = A::Label;
+            type Place = ($($member::Place,)+);
             type Plan = ($($member::Plan,)+);
 
             const JOINS: bool = true;
 
             #[cfg_attr(not(debug_assertions), inline(always))]
-            fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<A::Label>> {
+            fn look(&self, pass: &mut Pass) -> Result<Self::Plan, Refusal<A::Label>> {
                 let mut refused = None;
-                let plans = ($(look_at(($at, &self.0.$at), shared, &mut refused),)+);
+                let plans = ($(look_at(($at, &self.0.$at), pass, &mut refused),)+);
                 Ok(($(match (plans.$at, refused) {
                     (_, Some(refusal)) => return Err(refusal),
                     (plan, None) => plan.expect("no member has refused"),
@@ -141,12 +141,12 @@ macro_rules! tuple {
             }
 
             #[cfg_attr(not(debug_assertions), inline(always))]
-            fn copied(&self) -> impl Claim<Label = A::Label> {
+            fn copied(&self) -> impl AnyClaim<Label = A::Label> {
                 All(($(self.0.$at.copied(),)+))
             }
 
-            fn room(&self, shared: &mut Reading) -> u64 {
-                u64::MAX$(.min(self.0.$at.room(shared)))+
+            fn room(&self, pass: &mut Pass) -> u64 {
+                u64::MAX$(.min(self.0.$at.room(pass)))+
             }
 
             fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<A::Label>> {

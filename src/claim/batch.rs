@@ -1,9 +1,9 @@
-use super::{Charge, Claim};
-use crate::clock::{Clock, Reading};
+use super::{AnyClaim, Charge};
+use crate::clock::Clock;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::Refusal;
 use crate::rule::{Batchable, End};
-use crate::store::Limiter;
+use crate::store::{Limiter, Pass};
 
 /// One thread's handle on a limiter, which takes several units from the word at a time and hands them
 /// out with no atomic and no clock.
@@ -73,7 +73,7 @@ impl<R: Batchable, C: Clock> Batch<'_, R, C> {
         let mut cost = self.size;
         loop {
             let claim = self.limiter.cost(cost);
-            match claim.look(&mut Reading::default()).and_then(|plan| claim.charge(plan)) {
+            match claim.look(&mut Pass::default()).and_then(|plan| claim.charge(plan)) {
                 Ok(charge) => return Ok(self.last.insert(charge).claim.terms.cost),
                 Err(refusal) if cost == 1 => return Err(refusal),
                 Err(_) => cost = self.limiter.remaining().clamp(1, cost - 1),

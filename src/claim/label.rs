@@ -1,9 +1,8 @@
-use super::Claim;
-use crate::clock::Reading;
+use super::{AnyClaim, Claim};
 use crate::refusal::Refusal;
-use crate::store::Visitor;
+use crate::store::{Pass, Visitor};
 
-/// A claim whose refusals carry a value of your own. [`Claim::label`] makes it.
+/// A claim whose refusals carry a value of your own. [`AnyClaim::label`] makes it.
 ///
 /// The members of one [`all`](crate::all) have labels of one type, or none has any.
 ///
@@ -21,14 +20,17 @@ pub struct Labelled<C, L> {
     pub(super) label: L,
 }
 
-impl<C: Claim, L: Copy> Labelled<C, L> {
+impl<C: AnyClaim, L: Copy> Labelled<C, L> {
     /// Charges the claim if it passes now.
     ///
     /// # Errors
     /// A refusal, which charges nothing.
     #[doc(alias("check", "check_n", "check_key", "check_key_n"))]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn try_acquire(&self) -> Result<C::Permit, Refusal<L>> {
+    pub fn try_acquire(&self) -> Result<C::Permit, Refusal<L>>
+    where
+        C: Claim,
+    {
         Claim::try_acquire(self)
     }
 
@@ -38,27 +40,34 @@ impl<C: Claim, L: Copy> Labelled<C, L> {
     /// # Errors
     /// The refusal that `try_acquire` would give.
     #[inline]
-    pub fn check(&self) -> Result<(), Refusal<L>> {
+    pub fn check(&self) -> Result<(), Refusal<L>>
+    where
+        C: Claim,
+    {
         Claim::check(self)
     }
 
     /// The largest cost that would pass now.
     #[inline]
-    pub fn remaining(&self) -> u64 {
+    pub fn remaining(&self) -> u64
+    where
+        C: Claim,
+    {
         Claim::remaining(self)
     }
 }
 
-impl<C: Claim, L: Copy> Claim for Labelled<C, L> {
+impl<C: AnyClaim, L: Copy> AnyClaim for Labelled<C, L> {
     type Permit = C::Permit;
     type Label = L;
+    type Place = C::Place;
     type Plan = C::Plan;
 
     const JOINS: bool = C::JOINS;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, shared: &mut Reading) -> Result<C::Plan, Refusal<L>> {
-        self.claim.look(shared).map_err(|refusal| refusal.with_label(self.label))
+    fn look(&self, pass: &mut Pass) -> Result<C::Plan, Refusal<L>> {
+        self.claim.look(pass).map_err(|refusal| refusal.with_label(self.label))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -67,12 +76,12 @@ impl<C: Claim, L: Copy> Claim for Labelled<C, L> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn copied(&self) -> impl Claim<Label = L> {
+    fn copied(&self) -> impl AnyClaim<Label = L> {
         self.claim.copied().label(self.label)
     }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.claim.room(shared)
+    fn room(&self, pass: &mut Pass) -> u64 {
+        self.claim.room(pass)
     }
 
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<L>> {

@@ -6,12 +6,11 @@ use core::ops::{Deref, DerefMut};
 
 use super::all::look_at;
 use super::settle::Pending;
-use super::{All, Claim, Settle};
-use crate::clock::Reading;
+use super::{All, AnyClaim, Settle};
 use crate::config_error::{ConfigError, require};
 use crate::refusal::{Refusal, merged};
 use crate::rule::End;
-use crate::store::Visitor;
+use crate::store::{Pass, Visitor};
 
 /// At most `N` claims or permits, with no allocation. It is used as a slice, or iterated.
 #[derive(Clone, Debug)]
@@ -31,7 +30,7 @@ pub struct List<T, const N: usize>(heapless::Vec<T, N>);
 ///
 /// # Errors
 /// If there are more than `N` claims.
-pub fn all_of<const N: usize, C: Claim>(
+pub fn all_of<const N: usize, C: AnyClaim>(
     claims: impl IntoIterator<Item = C>,
 ) -> Result<All<List<C, N>>, ConfigError> {
     let mut members = heapless::Vec::new();
@@ -80,16 +79,17 @@ impl<P: Settle, const N: usize> Settle for List<P, N> {
     }
 }
 
-impl<C: Claim, const N: usize> Claim for All<List<C, N>> {
+impl<C: AnyClaim, const N: usize> AnyClaim for All<List<C, N>> {
     type Permit = <C::Permit as Settle>::Within<List<C::Permit, N>>;
     type Label = C::Label;
+    type Place = C::Place;
     type Plan = List<C::Plan, N>;
 
     const JOINS: bool = true;
 
-    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<C::Label>> {
+    fn look(&self, pass: &mut Pass) -> Result<Self::Plan, Refusal<C::Label>> {
         let mut refused = None;
-        let plans = self.0.iter().enumerate().filter_map(|member| look_at(member, shared, &mut refused));
+        let plans = self.0.iter().enumerate().filter_map(|member| look_at(member, pass, &mut refused));
         let plans = List(plans.collect());
         refused.map_or(Ok(plans), Err)
     }
@@ -103,12 +103,12 @@ impl<C: Claim, const N: usize> Claim for All<List<C, N>> {
         Ok(List(permits.into_iter().map(Pending::keep).collect()).into())
     }
 
-    fn copied(&self) -> impl Claim<Label = C::Label> {
+    fn copied(&self) -> impl AnyClaim<Label = C::Label> {
         self
     }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.0.iter().map(|member| member.room(shared)).fold(u64::MAX, u64::min)
+    fn room(&self, pass: &mut Pass) -> u64 {
+        self.0.iter().map(|member| member.room(pass)).fold(u64::MAX, u64::min)
     }
 
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {

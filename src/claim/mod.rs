@@ -6,6 +6,7 @@ mod label;
 mod list;
 mod optional;
 mod permit;
+mod place;
 mod settle;
 mod store_claim;
 mod stores;
@@ -16,17 +17,17 @@ pub use batch::Batch;
 pub use label::Labelled;
 pub use list::{List, all_of};
 pub use permit::{Attempt, Charge, Permit, Slot};
+pub use place::{Here, InProcess, Remote};
 pub use settle::{Held, Settle};
 pub(crate) use settle::{Pending, for_tuples};
 pub use store_claim::StoreClaim;
 pub use stores::Keys;
 
-use crate::clock::Reading;
 use crate::cpu::rarely;
 use crate::refusal::Refusal;
-use crate::store::Visitor;
+use crate::store::{Pass, Visitor};
 
-/// A request not yet made: a `&Limiter`, a [`StoreClaim`], an [`all`](all()), or an `Option` of one, which passes
+/// A request not yet made, that this process can decide at once: a `&Limiter`, a [`StoreClaim`], an [`all`](all()), or an `Option` of one, which passes
 /// when it is `None`.
 ///
 /// Each of those has the verbs as its own methods too. The trait is for code that takes any claim:
@@ -41,34 +42,14 @@ use crate::store::Visitor;
 /// let plan = Limiter::new(Budget::new(3));
 /// assert_eq!([status(&plan), status(plan.cost(5))], [200, 429]);
 /// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a claim: write `&limiter`, `table.key(..)` or `partition.part()`",
-    label = "not a claim"
-)]
-pub trait Claim {
-    /// What it gives when it passes.
-    type Permit: Settle;
-    /// What its refusals are [labelled](Self::label) with: `()` if nothing.
-    type Label: Copy;
-
+pub trait Claim: AnyClaim<Place: InProcess> {
     /// Charges the claim if it passes now.
     ///
     /// # Errors
     /// A refusal, which charges nothing.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn try_acquire(&self) -> Result<Self::Permit, Refusal<Self::Label>> {
-        let refusal = match self.look(&mut Reading::default()) {
-            Ok(plan) => match self.commit(plan) {
-                Ok(permit) => return Ok(permit),
-                Err(refusal) => refusal,
-            },
-            Err(refusal) => refusal,
-        };
-        if !Self::JOINS {
-            return Err(refusal);
-        }
-        let copy = self.copied();
-        Err(rarely(move || sum::verdict(&copy).and_then(Result::err).unwrap_or(refusal)))
+        acquire(self)
     }
 
     /// Charges nothing, and so limits nothing: it only tells whether the claim would pass now. The call that
@@ -78,15 +59,66 @@ pub trait Claim {
     /// The refusal that `try_acquire` would give.
     #[inline]
     fn check(&self) -> Result<(), Refusal<Self::Label>> {
-        let summed = if Self::JOINS { sum::verdict(self) } else { None };
-        summed.unwrap_or_else(|| self.look(&mut Reading::default()).map(drop))
+        check(self)
     }
 
     /// The largest cost that would pass now.
     #[inline]
     fn remaining(&self) -> u64 {
-        self.room(&mut Reading::default())
+        self.room(&mut Pass::default())
     }
+}
+
+impl<C: AnyClaim<Place: InProcess>> Claim for C {}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn acquire<C: AnyClaim + ?Sized>(claim: &C) -> Result<C::Permit, Refusal<C::Label>> {
+    acquire_after(claim, claim.look(&mut Pass::default()))
+}
+
+/// The second half of a decision that needs no waiting.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(crate) fn acquire_after<C: AnyClaim + ?Sized>(
+    claim: &C,
+    looked: Result<C::Plan, Refusal<C::Label>>,
+) -> Result<C::Permit, Refusal<C::Label>> {
+    let refusal = match looked {
+        Ok(plan) => match claim.commit(plan) {
+            Ok(permit) => return Ok(permit),
+            Err(refusal) => refusal,
+        },
+        Err(refusal) => refusal,
+    };
+    if !C::JOINS {
+        return Err(refusal);
+    }
+    let copy = claim.copied();
+    Err(rarely(move || summed(&copy, refusal)))
+}
+
+/// The refusal to report, given one that was worked out with each member alone.
+pub(crate) fn summed<C: AnyClaim>(claim: &C, refusal: Refusal<C::Label>) -> Refusal<C::Label> {
+    sum::verdict(claim).and_then(Result::err).unwrap_or(refusal)
+}
+
+#[inline]
+pub(crate) fn check<C: AnyClaim + ?Sized>(claim: &C) -> Result<(), Refusal<C::Label>> {
+    let summed = if C::JOINS { sum::verdict(claim) } else { None };
+    summed.unwrap_or_else(|| claim.look(&mut Pass::default()).map(drop))
+}
+
+/// A request not yet made: a [`Claim`], or one with a member on a backend, whose verb is `decide`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a claim: write `&limiter`, `table.key(..)` or `partition.part()`",
+    label = "not a claim"
+)]
+pub trait AnyClaim {
+    /// What it gives when it passes.
+    type Permit: Settle;
+    /// What its refusals are [labelled](Self::label) with: `()` if nothing.
+    type Label: Copy;
+    /// Where its members are: [`Here`], [`Remote`], or a tuple of those.
+    type Place;
 
     /// Puts a value of your own on this claim's refusals, to tell the members of an [`all`](all()) apart.
     fn label<L: Copy>(self, label: L) -> Labelled<Self, L>
@@ -106,13 +138,13 @@ pub trait Claim {
     type Plan;
 
     #[doc(hidden)]
-    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<Self::Label>>;
+    fn look(&self, pass: &mut Pass) -> Result<Self::Plan, Refusal<Self::Label>>;
 
     #[doc(hidden)]
     fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal<Self::Label>>;
 
     #[doc(hidden)]
-    fn room(&self, shared: &mut Reading) -> u64;
+    fn room(&self, pass: &mut Pass) -> u64;
 
     #[doc(hidden)]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<Self::Label>>;
@@ -120,19 +152,20 @@ pub trait Claim {
     /// The same claim, for a slow path. Handing that `self` would keep the claim in memory on the fast path too,
     /// where its cost and its rule are otherwise constants.
     #[doc(hidden)]
-    fn copied(&self) -> impl Claim<Label = Self::Label>;
+    fn copied(&self) -> impl AnyClaim<Label = Self::Label>;
 }
 
-impl<C: Claim> Claim for &C {
+impl<C: AnyClaim> AnyClaim for &C {
     type Permit = C::Permit;
     type Label = C::Label;
+    type Place = C::Place;
     type Plan = C::Plan;
 
     const JOINS: bool = C::JOINS;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, shared: &mut Reading) -> Result<C::Plan, Refusal<C::Label>> {
-        C::look(self, shared)
+    fn look(&self, pass: &mut Pass) -> Result<C::Plan, Refusal<C::Label>> {
+        C::look(self, pass)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -141,12 +174,12 @@ impl<C: Claim> Claim for &C {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn copied(&self) -> impl Claim<Label = C::Label> {
+    fn copied(&self) -> impl AnyClaim<Label = C::Label> {
         C::copied(self)
     }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        C::room(self, shared)
+    fn room(&self, pass: &mut Pass) -> u64 {
+        C::room(self, pass)
     }
 
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {

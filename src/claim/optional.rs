@@ -1,22 +1,22 @@
 //! A claim that may not apply. `None` always passes.
 
-use super::{Claim, Settle};
-use crate::clock::Reading;
+use super::{AnyClaim, Settle};
 use crate::refusal::Refusal;
 use crate::rule::End;
-use crate::store::Visitor;
+use crate::store::{Pass, Visitor};
 
-impl<C: Claim> Claim for Option<C> {
+impl<C: AnyClaim> AnyClaim for Option<C> {
     type Permit = <C::Permit as Settle>::Within<Option<C::Permit>>;
     type Label = C::Label;
+    type Place = C::Place;
     type Plan = Option<C::Plan>;
 
     const JOINS: bool = C::JOINS;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal<C::Label>> {
+    fn look(&self, pass: &mut Pass) -> Result<Self::Plan, Refusal<C::Label>> {
         match self {
-            Some(claim) => claim.look(shared).map(Some),
+            Some(claim) => claim.look(pass).map(Some),
             None => Ok(None),
         }
     }
@@ -30,12 +30,12 @@ impl<C: Claim> Claim for Option<C> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn copied(&self) -> impl Claim<Label = C::Label> {
+    fn copied(&self) -> impl AnyClaim<Label = C::Label> {
         self.as_ref().map(C::copied)
     }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.as_ref().map_or(u64::MAX, |claim| claim.room(shared))
+    fn room(&self, pass: &mut Pass) -> u64 {
+        self.as_ref().map_or(u64::MAX, |claim| claim.room(pass))
     }
 
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {

@@ -1,25 +1,24 @@
 use core::fmt;
 
-use super::Claim;
 use super::permit::Charge;
-use crate::clock::Reading;
+use super::{AnyClaim, Claim, Here};
 use crate::refusal::Refusal;
 use crate::rule::{Breaker, Budget, Rule};
-use crate::store::{Handle, Store, Terms, Visitor};
+use crate::store::{Handle, LocalStore, Pass, Store, Terms, Visitor};
 
 /// A claim on one store: perhaps with a key, a cost, another rule, or a partition's share.
 ///
 /// `P` is how it holds the store: `&Limiter<Gcra>`, say, or `Arc<Keyed<String, InFlight>>`.
 #[must_use = "a claim does nothing until it is acquired"]
 pub struct StoreClaim<P: Handle> {
-    pub(super) store: P,
-    pub(super) address: <P::Target as Store>::Address,
-    pub(super) terms: Terms<P::Rule>,
+    pub(crate) store: P,
+    pub(crate) address: <P::Target as Store>::Address,
+    pub(crate) terms: Terms<P::Rule>,
 }
 
 impl<P: Handle> StoreClaim<P> {
     #[inline]
-    pub(super) fn new(store: P, address: <P::Target as Store>::Address) -> Self {
+    pub(crate) fn new(store: P, address: <P::Target as Store>::Address) -> Self {
         Self { store, address, terms: Terms { cost: 1, rule: None } }
     }
 
@@ -64,13 +63,16 @@ impl<P: Handle> StoreClaim<P> {
 
     /// Makes the state fresh, and starts a budget's next cycle. In-flight slots stay held.
     /// On a partition, `part()` resets the part alone and `whole()` resets both.
-    pub fn reset(&self) {
+    pub fn reset(&self)
+    where
+        P::Target: LocalStore,
+    {
         self.store.clear(self.address);
     }
 
-    /// `Claim::commit`, before the charge becomes its rule's kind of permit.
+    /// `commit`, before the charge becomes its rule's kind of permit.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn charge(&self, plan: <Self as Claim>::Plan) -> Result<Charge<P>, Refusal> {
+    pub(super) fn charge(&self, plan: <Self as AnyClaim>::Plan) -> Result<Charge<P>, Refusal> {
         let record = match plan {
             Some(plan) => Some(self.store.commit(self.address, self.terms, plan)?),
             None => None,
@@ -79,7 +81,7 @@ impl<P: Handle> StoreClaim<P> {
     }
 }
 
-impl<P: Handle<Rule = Breaker>> StoreClaim<P> {
+impl<P: Handle<Rule = Breaker, Target: LocalStore>> StoreClaim<P> {
     /// Starts the pause now. A pause that is running starts over.
     ///
     /// # Errors
@@ -89,7 +91,7 @@ impl<P: Handle<Rule = Breaker>> StoreClaim<P> {
     }
 }
 
-impl<P: Handle<Rule = Budget>> StoreClaim<P> {
+impl<P: Handle<Rule = Budget, Target: LocalStore>> StoreClaim<P> {
     /// The units charged in this cycle.
     pub fn spent(&self) -> u64 {
         self.store.peek(self.address).map_or(0, Budget::spent)
@@ -108,18 +110,19 @@ impl<P: Handle<Rule = Budget>> StoreClaim<P> {
     }
 }
 
-impl<P: Handle> Claim for StoreClaim<P> {
+impl<P: Handle> AnyClaim for StoreClaim<P> {
     type Permit = <P::Rule as Rule>::Permit<P>;
     type Label = ();
+    type Place = Here;
     /// `None` for a cost of 0, which the store is never asked about.
     type Plan = Option<<P::Target as Store>::Plan>;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, shared: &mut Reading) -> Result<Self::Plan, Refusal> {
+    fn look(&self, pass: &mut Pass) -> Result<Self::Plan, Refusal> {
         if self.terms.cost == 0 {
             Ok(None)
         } else {
-            Ok(Some(self.store.look(self.address, self.terms, shared)?))
+            Ok(Some(self.store.look(self.address, self.terms, pass)?))
         }
     }
 
@@ -129,12 +132,12 @@ impl<P: Handle> Claim for StoreClaim<P> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn copied(&self) -> impl Claim<Label = ()> {
+    fn copied(&self) -> impl AnyClaim<Label = ()> {
         StoreClaim { store: &*self.store, address: self.address, terms: self.terms }
     }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.store.room(self.address, self.terms.rule, shared)
+    fn room(&self, pass: &mut Pass) -> u64 {
+        self.store.room(self.address, self.terms.rule, pass)
     }
 
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {

@@ -3,12 +3,13 @@
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 use alloc::sync::Arc;
 
-use super::{Claim, StoreClaim};
-use crate::clock::{Clock, Reading};
+use super::{AnyClaim, Claim, Here, StoreClaim};
+use crate::clock::Clock;
 use crate::refusal::Refusal;
 use crate::rule::{Breaker, Budget, Divisible, Rule};
 use crate::store::{
-    Handle, HasKeys, Key, KeyHasher, KeyedStore, Limiter, Memory, Partition, Plan, Side, Store, Visitor,
+    Handle, HasKeys, Key, KeyHasher, KeyedStore, Limiter, LocalStore, Memory, Partition, Pass, Plan, Side,
+    Visitor,
 };
 
 impl<R: Rule, C: Clock> Limiter<R, C> {
@@ -98,14 +99,15 @@ impl<C: Clock> Limiter<Budget, C> {
     }
 }
 
-impl<'a, R: Rule, C: Clock> Claim for &'a Limiter<R, C> {
+impl<'a, R: Rule, C: Clock> AnyClaim for &'a Limiter<R, C> {
     type Permit = R::Permit<&'a Limiter<R, C>>;
     type Label = ();
+    type Place = Here;
     type Plan = Option<Plan>;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, shared: &mut Reading) -> Result<Option<Plan>, Refusal> {
-        self.claim().look(shared)
+    fn look(&self, pass: &mut Pass) -> Result<Option<Plan>, Refusal> {
+        self.claim().look(pass)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -114,12 +116,12 @@ impl<'a, R: Rule, C: Clock> Claim for &'a Limiter<R, C> {
     }
 
     #[inline]
-    fn copied(&self) -> impl Claim<Label = ()> {
+    fn copied(&self) -> impl AnyClaim<Label = ()> {
         *self
     }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.claim().room(shared)
+    fn room(&self, pass: &mut Pass) -> u64 {
+        self.claim().room(pass)
     }
 
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
@@ -128,14 +130,15 @@ impl<'a, R: Rule, C: Clock> Claim for &'a Limiter<R, C> {
 }
 
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-impl<'a, R: Rule, C: Clock> Claim for &'a Arc<Limiter<R, C>> {
+impl<'a, R: Rule, C: Clock> AnyClaim for &'a Arc<Limiter<R, C>> {
     type Permit = R::Permit<&'a Limiter<R, C>>;
     type Label = ();
+    type Place = Here;
     type Plan = Option<Plan>;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, shared: &mut Reading) -> Result<Option<Plan>, Refusal> {
-        self.claim().look(shared)
+    fn look(&self, pass: &mut Pass) -> Result<Option<Plan>, Refusal> {
+        self.claim().look(pass)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -144,12 +147,12 @@ impl<'a, R: Rule, C: Clock> Claim for &'a Arc<Limiter<R, C>> {
     }
 
     #[inline]
-    fn copied(&self) -> impl Claim<Label = ()> {
+    fn copied(&self) -> impl AnyClaim<Label = ()> {
         *self
     }
 
-    fn room(&self, shared: &mut Reading) -> u64 {
-        self.claim().room(shared)
+    fn room(&self, pass: &mut Pass) -> u64 {
+        self.claim().room(pass)
     }
 
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
@@ -168,7 +171,7 @@ impl<P: Handle<Target: HasKeys<Address = A>>, A: Copy> Keys<P, A> {
     /// A claim of cost 1 on this key.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, key: impl Key<<P::Target as HasKeys>::Key>) -> StoreClaim<P> {
-        StoreClaim::new(self.store.clone(), self.store.address(self.side, key))
+        StoreClaim::new(self.store.clone(), self.store.address(self.side, &key))
     }
 }
 
@@ -176,13 +179,13 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// A claim of cost 1 on this key. It keeps the key's hash, and does not borrow the key.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, key: impl Key<K>) -> StoreClaim<&Self> {
-        StoreClaim::new(self, self.address(0, key))
+        StoreClaim::new(self, self.address(0, &key))
     }
 
     /// Forgets a key's state, which frees its slot, and tells whether there was any to forget.
     /// A key with in-flight slots held stays until they are dropped.
     pub fn remove(&self, key: impl Key<K>) -> bool {
-        self.clear(self.address(0, key))
+        self.clear(self.address(0, &key))
     }
 
     /// Gives claims whose permits keep the table alive, and so can move to another thread or task.
@@ -245,6 +248,6 @@ impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> Partition<KeyedStore<K,
 
     /// See [`KeyedStore::remove`].
     pub fn remove(&self, key: impl Key<K>) -> bool {
-        self.clear(self.address(Side::WHOLE, key))
+        self.clear(self.address(Side::WHOLE, &key))
     }
 }

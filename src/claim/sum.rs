@@ -4,12 +4,12 @@
 //! is decided again. But `look` judges each member alone, so `check` would pass what cannot, and a refusal would
 //! have the wait of one member. Both come here for the right answer, which a claim that passes never pays for.
 
-use super::Claim;
+use super::AnyClaim;
 use crate::refusal::{Reason, Refusal};
 use crate::store::{Word, WordId};
 
 /// The verdict on a claim, or `None` if it names no word twice and `look` can be believed.
-pub(super) fn verdict<C: Claim + ?Sized>(claim: &C) -> Option<Result<(), Refusal<C::Label>>> {
+pub(super) fn verdict<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refusal<C::Label>>> {
     let (mut seen, mut position, mut has_repeat) = (Seen::default(), 0, false);
     claim.each_word(&mut |word| {
         has_repeat = has_repeat || seen.is_repeat(claim, word, position);
@@ -39,7 +39,7 @@ pub(super) fn verdict<C: Claim + ?Sized>(claim: &C) -> Option<Result<(), Refusal
 }
 
 /// Visits those of the claim's first `count` words that are this one.
-fn each_naming<C: Claim + ?Sized>(claim: &C, id: WordId, count: usize, mut visit: impl FnMut(&dyn Word)) {
+fn each_naming<C: AnyClaim + ?Sized>(claim: &C, id: WordId, count: usize, mut visit: impl FnMut(&dyn Word)) {
     let mut positions = 0..count;
     claim.each_word(&mut |word| {
         if positions.next().is_some() && word.id() == id {
@@ -54,7 +54,7 @@ fn each_naming<C: Claim + ?Sized>(claim: &C, id: WordId, count: usize, mut visit
 struct Seen([u64; 32]);
 
 impl Seen {
-    fn is_repeat<C: Claim + ?Sized>(&mut self, claim: &C, word: &dyn Word, position: usize) -> bool {
+    fn is_repeat<C: AnyClaim + ?Sized>(&mut self, claim: &C, word: &dyn Word, position: usize) -> bool {
         let id = word.id();
         let bit = (id.store as u64 / 8).wrapping_add(id.hash);
         let (bits, mask, mut is_repeat) = (&mut self.0[(bit / 64 % 32) as usize], 1 << (bit % 64), false);

@@ -5,11 +5,11 @@ use std::vec::Vec;
 use http::{HeaderName, HeaderValue, Request};
 
 use super::{ClientAddr, HoldingBody};
-use crate::claim::{Attempt, Claim, Permit, Slot, StoreClaim};
+use crate::claim::{AnyClaim, Attempt, Claim, Permit, Slot, StoreClaim};
 use crate::rule::Rule;
 use crate::store::{Handle, Keyed};
 
-type PermitOf<C> = <C as Claim>::Permit;
+type PermitOf<C> = <C as AnyClaim>::Permit;
 
 /// What a [`LimitLayer`](super::LimitLayer) asks of each request. Any function from `&Request<B>` to a
 /// claim is one.

@@ -1,174 +1,212 @@
-//! Limits in Redis, and claims on them.
+//! One shared limit's part in a decision on Redis.
 
+use core::future::poll_fn;
+use core::sync::atomic::AtomicBool;
+use std::format;
+use std::string::String;
+use std::sync::{Arc, OnceLock};
 use std::vec::Vec;
 
-use super::RedisKey;
-use super::key::{KeyDigest, digest, is_name};
-use super::member::{AnyRule, Member};
-use crate::config_error::{or_panic, require};
-use crate::{ConfigError, FixedWindow, Gcra, InFlight, Share};
+use super::call::{Call, Entry, Operation, packed};
+use super::heard::Heard;
+use super::round::{Asked, Round, Stage};
+use super::{Names, Redis};
+use crate::refusal::{Reason, Refusal};
+use crate::rule::{End, Outcome, Rule};
+use crate::shared::{OnFailure, RedisFailure, SharedKey};
+use crate::store::{LocalStore, Pass, Store, Terms, Word};
 
-/// A rule, and the name that its state has in Redis. It holds no connection, so it can be a `const`.
-#[derive(Clone, Copy, Debug)]
-pub struct RedisLimit<R> {
-    name: &'static str,
-    rule: R,
-    /// A partition's share, and whether this is its part.
-    share: Option<(Share, bool)>,
+pub(super) const CLUSTER_SLOTS: u16 = 16_384;
+
+pub(crate) struct RemoteLimit {
+    redis: Redis,
+    name: String,
+    heard: Arc<Heard>,
 }
 
-impl<R: Copy + Into<AnyRule>> RedisLimit<R> {
-    /// A limit with this name.
-    ///
-    /// # Panics
-    /// Where [`try_new`](Self::try_new) fails.
-    #[track_caller]
-    pub const fn new(name: &'static str, rule: R) -> Self {
-        or_panic(Self::try_new(name, rule))
-    }
-
-    /// A limit with this name.
-    ///
-    /// # Errors
-    /// Unless `name` is 1 to 64 ASCII letters, digits, `-`, `_` or `.`.
-    pub const fn try_new(name: &'static str, rule: R) -> Result<Self, ConfigError> {
-        require!(is_name(name), "the limit's name must be 1 to 64 ASCII letters, digits, `-`, `_` or `.`");
-        Ok(Self { name, rule, share: None })
-    }
-
-    /// A claim of cost 1 on this key. `()` is one limit for the whole scope.
-    pub fn key(&self, key: impl RedisKey) -> RedisClaim<R> {
-        RedisClaim { limit: *self, key: digest(&key), cost: 1, label: () }
-    }
+/// The words that one claim has on Redis.
+#[derive(Debug)]
+pub(crate) struct Entries {
+    entries: Vec<Arc<Entry>>,
+    /// Whether the local store decides in Redis's place. Otherwise its refusal does not count.
+    pub(crate) is_decided_locally: bool,
 }
 
-/// A [`RedisLimit`] with a ceiling for one kind of traffic, as a [`Partition`](crate::Partition) is.
-#[derive(Clone, Copy, Debug)]
-pub struct RedisPartition<R>(RedisLimit<R>, Share);
+impl RemoteLimit {
+    pub(crate) fn new(redis: Redis, name: &str) -> Self {
+        Self { redis, name: name.into(), heard: Arc::new(Heard::new()) }
+    }
 
-macro_rules! partition {
-    ($($rule:ty),+) => {$(
-        impl RedisLimit<$rule> {
-            /// Adds a ceiling of `share` for each key.
-            ///
-            /// # Panics
-            /// Where [`try_partition`](Self::try_partition) fails.
-            #[track_caller]
-            pub const fn partition(self, share: Share) -> RedisPartition<$rule> {
-                or_panic(self.try_partition(share))
-            }
+    pub(crate) fn names(&self, key: &impl SharedKey) -> Names {
+        self.redis.common.namer.names(key)
+    }
 
-            /// Adds a ceiling of `share` for each key.
-            ///
-            /// # Errors
-            /// If the share of the rule comes to nothing.
-            pub const fn try_partition(self, share: Share) -> Result<RedisPartition<$rule>, ConfigError> {
-                match self.rule.try_share(share) {
-                    Ok(_) => Ok(RedisPartition(self, share)),
-                    Err(error) => Err(error),
-                }
-            }
+    pub(crate) fn doubt_all(&self) {
+        self.heard.doubt_all();
+    }
+
+    /// `Store::look`, at whichever stage the round is. Gives a plan for the local store too, if that is charged.
+    pub(crate) fn look<S: Store>(
+        &self,
+        local: &S,
+        (at, names): (S::Address, Names),
+        terms: Terms<S::Rule>,
+        on_failure: OnFailure,
+        round: &mut Round,
+    ) -> Result<(Option<S::Plan>, Entries), Refusal> {
+        let first = round.next;
+        round.on_failure = round.on_failure.max(Some(on_failure));
+        if let Some(refusal) = local.each_word(at, terms, &mut |word| self.meet(word, names, round)) {
+            return Err(refusal);
         }
-    )+};
-}
-partition!(Gcra, FixedWindow, InFlight);
-
-impl<R: Copy> RedisPartition<R> {
-    /// The traffic that is capped at the share, and charged to the whole as well.
-    pub const fn part(&self) -> RedisLimit<R> {
-        RedisLimit { share: Some((self.1, true)), ..self.0 }
+        let is_decided_locally = round.stage == Stage::FallBack
+            && round.on_failure == Some(OnFailure::Local)
+            && round.reply(first).is_none();
+        // A slot and a breaker's permit change their word when they end, and no reply tells of that. So the local
+        // store follows them itself. Other servers free their slots unseen, so it counts only this server's.
+        let is_followed =
+            !S::Rule::SCRIPT.has_refunds && matches!(round.stage, Stage::Gather | Stage::FallBack);
+        let plan =
+            match (is_decided_locally || is_followed).then(|| local.look(at, terms, &mut Pass::default())) {
+                Some(Err(refusal)) if is_decided_locally => return Err(refusal),
+                looked => looked.and_then(Result::ok),
+            };
+        let entries = round.words[first..round.next].iter().map(|word| Arc::clone(&word.entry)).collect();
+        Ok((plan, Entries { entries, is_decided_locally }))
     }
 
-    /// All other traffic.
-    pub const fn whole(&self) -> RedisLimit<R> {
-        RedisLimit { share: Some((self.1, false)), ..self.0 }
-    }
-}
-
-/// A request not yet made of one key of a [`RedisLimit`]. A [`RedisScope`](super::RedisScope) decides it.
-#[derive(Clone, Copy, Debug)]
-#[must_use = "a claim does nothing until it is acquired"]
-pub struct RedisClaim<R, L = ()> {
-    limit: RedisLimit<R>,
-    key: KeyDigest,
-    cost: u64,
-    label: L,
-}
-
-impl<R: Copy + Into<AnyRule>, L: Copy> RedisClaim<R, L> {
-    /// See [`StoreClaim::cost`](crate::StoreClaim::cost).
-    pub fn cost(self, cost: u64) -> Self {
-        Self { cost, ..self }
-    }
-
-    /// See [`StoreClaim::rule`](crate::StoreClaim::rule).
-    pub fn rule(self, rule: R) -> Self {
-        Self { limit: RedisLimit { rule, ..self.limit }, ..self }
-    }
-
-    /// See [`Claim::label`](crate::Claim::label).
-    pub fn label<M: Copy>(self, label: M) -> RedisClaim<R, M> {
-        RedisClaim { limit: self.limit, key: self.key, cost: self.cost, label }
-    }
-
-    fn member(&self, index: usize, share: Option<Share>) -> Member<L> {
-        let Self { limit: RedisLimit { name, rule, .. }, key, cost, label } = *self;
-        Member { name, key, whole: rule.into(), share, cost, index, label }
-    }
-
-    /// The words that a reset clears: a part's own, or a whole's and its part's.
-    pub(super) fn reset_members(&self) -> Vec<Member<L>> {
-        let part = self.limit.share.map(|(share, _)| self.member(0, Some(share)));
-        let whole = (!matches!(self.limit.share, Some((_, true)))).then(|| self.member(0, None));
-        part.into_iter().chain(whole).collect()
-    }
-}
-
-/// What one call decides, all or nothing: a [`RedisClaim`], or an `Option`, a `Vec` or a tuple of up to 12.
-#[diagnostic::on_unimplemented(note = "pass `LIMIT.key(..)`, or an `Option`, a `Vec` or a tuple of those")]
-pub trait RedisClaims {
-    /// What its refusals are labelled with.
-    type Label: Copy;
-
-    /// Lists each word. `index` is the position that an outer list has given them, if any has.
-    #[doc(hidden)]
-    fn list(&self, index: Option<usize>, members: &mut Vec<Member<Self::Label>>);
-}
-
-impl<R: Copy + Into<AnyRule>, L: Copy> RedisClaims for RedisClaim<R, L> {
-    type Label = L;
-
-    fn list(&self, index: Option<usize>, members: &mut Vec<Member<L>>) {
-        let part = self.limit.share.and_then(|(share, part)| part.then_some(Some(share)));
-        members.extend(part.into_iter().chain([None]).map(|share| self.member(index.unwrap_or(0), share)));
-    }
-}
-
-impl<C: RedisClaims> RedisClaims for Option<C> {
-    type Label = C::Label;
-
-    fn list(&self, index: Option<usize>, members: &mut Vec<Member<C::Label>>) {
-        self.iter().for_each(|claim| claim.list(index, members));
-    }
-}
-
-impl<C: RedisClaims> RedisClaims for Vec<C> {
-    type Label = C::Label;
-
-    fn list(&self, index: Option<usize>, members: &mut Vec<Member<C::Label>>) {
-        self.iter().enumerate().for_each(|(at, claim)| claim.list(index.or(Some(at)), members));
-    }
-}
-
-macro_rules! tuple {
-    ($($member:ident $at:tt)+) => {
-        impl<L: Copy, $($member: RedisClaims<Label = L>),+> RedisClaims for ($($member,)+) {
-            type Label = L;
-
-            fn list(&self, index: Option<usize>, members: &mut Vec<Member<L>>) {
-                $(self.$at.list(index.or(Some($at)), members);)+
+    /// `Store::room`, for a round that lists or learns.
+    pub(crate) fn room<S: Store>(
+        &self,
+        local: &S,
+        (at, names): (S::Address, Names),
+        rule: Option<S::Rule>,
+        round: &mut Round,
+    ) -> u64 {
+        let mut room = u64::MAX;
+        let no_share = local.each_word(at, Terms { cost: 1, rule }, &mut |word| {
+            self.meet(word, names, round);
+            let at = round.next - 1;
+            if let Some((state, now)) = (round.stage == Stage::Learn).then(|| round.state(at)).flatten() {
+                room = room.min(round.words[at].terms.remaining(state, now));
             }
+            None
+        });
+        if no_share.is_some() { 0 } else { room }
+    }
+
+    /// Runs an operation on one claim's words, and gives the last of them as it was left.
+    pub(crate) async fn run<S: LocalStore>(
+        &self,
+        operation: Operation,
+        local: &S,
+        (at, names): (S::Address, Names),
+        terms: Terms<S::Rule>,
+    ) -> Result<u64, RedisFailure> {
+        let pass = |round: &mut Round| {
+            let visit = &mut |word: &dyn Word| self.meet(word, names, round).filter(|_| false);
+            if operation == Operation::Reset {
+                local.each_cleared(at, visit)
+            } else {
+                local.each_word(at, terms, visit)
+            }
+        };
+        let mut round = Round::listing();
+        pass(&mut round);
+        round.send(operation)?;
+        poll_fn(|context| round.poll(context)).await;
+        round.restart(Stage::Learn);
+        pass(&mut round);
+        let (word, _) = round
+            .state(round.words.len() - 1)
+            .ok_or_else(|| round.failure().unwrap_or(RedisFailure::Reply))?;
+        Ok(word)
+    }
+
+    /// Queues the end of a permit. The memory is doubted only after that, so no earlier call can refresh it.
+    pub(crate) fn end(&self, entries: &Entries, end: End) {
+        for entry in entries.entries.iter().rev() {
+            let Some(receipt) = entry.receipt.get() else { continue };
+            let operation = match end {
+                End::Report(Outcome::Success) => Operation::Success,
+                End::Report(Outcome::Failure) => Operation::Failure,
+                _ if entry.script.has_leases => Operation::Release,
+                _ if entry.script.has_refunds => Operation::Refund,
+                _ => continue,
+            };
+            self.redis.send(Call::ending(operation, entry, *receipt));
+            self.heard.doubt(entry.id);
         }
-    };
+    }
+
+    /// Does the round's stage for one word, and gives its refusal.
+    fn meet(&self, word: &dyn Word, names: Names, round: &mut Round) -> Option<Refusal> {
+        let at = round.next;
+        round.next += 1;
+        match round.stage {
+            Stage::Gather => {
+                round.words.push(self.list(word, names));
+                let asked = &mut round.words[at];
+                let refusal = word.verdict().err().filter(|refusal| refusal.reason() != Reason::TableFull)?;
+                // What a fresh word refuses, Redis would refuse whatever it holds.
+                asked.is_stale = asked.terms.charge(0, 0).is_ok() && !self.heard.is_fresh(word.id());
+                (!asked.is_stale).then_some(refusal)
+            }
+            Stage::List => {
+                round.words.push(self.list(word, names));
+                None
+            }
+            Stage::Learn => {
+                self.remember(word, round, at);
+                round.refusal(at)
+            }
+            Stage::FallBack => None,
+        }
+    }
+
+    fn list(&self, word: &dyn Word, names: Names) -> Asked {
+        let (common, terms, is_part) = (&self.redis.common, word.scripted(), word.is_part());
+        let (script, part) = (terms.script(), if is_part { ".part" } else { "" });
+        let [scope, key] = [names.scope, names.key].map(u128::from_be_bytes);
+        let key = format!(
+            "{}:1:{{{scope:032x}}}:{}:{}{part}:{key:032x}",
+            common.options.prefix, self.name, script.kind
+        );
+        let tag = &key.as_bytes()[common.options.prefix.len() + ":1:{".len()..][..32];
+        let cluster_slot = crc16::State::<crc16::XMODEM>::calculate(tag) % CLUSTER_SLOTS;
+        let mut figures = Vec::with_capacity(128);
+        terms.figures(&mut |figure| figures.extend(packed([figure])));
+        if script.has_leases {
+            figures.extend(packed([common.options.lease.as_millis() as u64]));
+            figures.extend(format!("{}:{}", common.new_lease(), terms.cost()).into_bytes());
+        }
+        let (id, heard, receipt, is_released) =
+            (word.id(), Arc::clone(&self.heard), OnceLock::new(), AtomicBool::new(false));
+        let entry =
+            Arc::new(Entry { key, cluster_slot, script, is_part, figures, id, heard, receipt, is_released });
+        Asked {
+            redis: self.redis.clone(),
+            entry,
+            terms,
+            listed_at: word.read().1,
+            is_stale: false,
+            place: (0, 0),
+        }
+    }
+
+    /// Puts what Redis said into the local store. Redis's time is taken to be the moment at which the word was
+    /// listed, so the memory refuses nothing that a call made at that later moment would get.
+    fn remember(&self, word: &dyn Word, round: &Round, at: usize) {
+        let Asked { terms, listed_at, place, entry, .. } = &round.words[at];
+        let Some((call, reply)) = round.reply(at) else { return self.heard.doubt(entry.id) };
+        let here = terms
+            .word(reply.states[place.1], &|time| time.saturating_add(*listed_at).saturating_sub(reply.now));
+        self.heard.hear(entry.id, reply.order, call.made, || {
+            if entry.script.has_leases {
+                terms.remaining(here, *listed_at) == 0
+            } else {
+                word.overwrite(here)
+            }
+        });
+    }
 }
-crate::claim::for_tuples!(tuple);

@@ -1,65 +1,105 @@
-//! One limit across many servers. `docs/redis.md` has the key layout and what differs from memory.
+//! The Redis backend. `docs/redis.md` has the key layout, and what happens when Redis fails.
+//!
+//! A decision goes down through these, and its reply comes back up:
+//!
+//! | File | Job |
+//! |---|---|
+//! | `asking` | The steps of one decision: look, charge what is local, ask, and fall back |
+//! | `limit`, `heard` | One shared limit's part in that, and how fresh its memory of Redis is |
+//! | `round` | The words of one decision, grouped into calls |
+//! | `call`, `script` | One script call, and the Lua that it runs |
+//! | `driver`, `topology` | The task that outlives callers, with its deadlines and leases, and which node has a key |
+//! | `node`, `link`, `handshake` | One server, the connection to it, and whether it is fit to hold limits |
 
-mod failure;
-mod key;
+mod asking;
+mod call;
+mod driver;
+mod handshake;
+mod heard;
 mod limit;
-mod member;
+mod link;
+mod names;
 mod node;
 mod options;
-mod permit;
-mod router;
-mod scope;
-#[cfg(test)]
-mod timelines;
+mod round;
+mod script;
+mod topology;
+mod url;
 
 use core::fmt;
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::boxed::Box;
 use std::format;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::string::String;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ::redis::IntoConnectionInfo;
+use tokio::sync::{mpsc, oneshot};
 
-pub use failure::{Admitted, Denied, Fallback, RedisFailure};
-pub use key::RedisKey;
-pub use limit::{RedisClaim, RedisClaims, RedisLimit, RedisPartition};
+pub(crate) use asking::{Asking, poll_read};
+pub(crate) use call::Operation;
+pub(crate) use limit::{Entries, RemoteLimit};
+pub(crate) use names::Names;
 pub use options::RedisOptions;
-pub use permit::RedisPermit;
-pub use scope::RedisScope;
+pub(crate) use round::Round;
 
-use crate::{KeyHasher, Seed};
-use key::Namer;
-use router::{Router, Script};
+use crate::shared::RedisFailure;
+use crate::store::{KeyHasher, Seed};
+use call::{Call, Job};
+use driver::{Driver, Message};
+use names::Namer;
+use url::Seeds;
 
-const DECIDE: &str = concat!(include_str!("scripts/common.lua"), include_str!("scripts/decide.lua"));
-const SETTLE: &str = concat!(include_str!("scripts/common.lua"), include_str!("scripts/settle.lua"));
-
-/// A connection to Redis or Valkey, one server or a cluster. Clones share it, and it reconnects by itself.
+/// A connection to Redis or Valkey: one server, a cluster, or a primary behind Sentinel. Clones share it, and it
+/// reconnects by itself. [`Backend::from`](crate::Backend) puts limits on it.
 ///
 /// ```no_run
 /// use catraca::*;
 ///
-/// const SENDS: RedisLimit<Gcra> = RedisLimit::new("sends", Gcra::new(Rate::per_second(64), 64));
-/// const BUSY: RedisLimit<InFlight> = RedisLimit::new("busy", InFlight::new(200));
-///
-/// # async fn send() -> Result<(), Box<dyn core::error::Error>> {
-/// let redis = Redis::connect("redis://127.0.0.1").await?;
-/// let _permit = redis.scope("acme").try_acquire((SENDS.key(5511), BUSY.key(5511))).await?;
+/// # async fn start() -> Result<(), RedisFailure> {
+/// let backend = Backend::from(Redis::connect("redis://127.0.0.1").await?);
 /// # Ok(())
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Redis(Arc<Shared>);
+pub struct Redis {
+    common: Arc<Common>,
+    /// The driver ends when the last of these is dropped and its queue is empty.
+    driver: mpsc::UnboundedSender<Message>,
+}
 
-struct Shared {
-    router: Router,
-    namer: Namer,
+type Hook = Arc<dyn Fn(&RedisFailure) + Send + Sync>;
+
+/// What the callers and the driver share.
+struct Common {
     options: RedisOptions,
-    decide: Script,
-    settle: Script,
+    namer: Namer,
+    hook: Mutex<Option<Hook>>,
+    /// Whether one call may name keys of any slots. Until that is known, each slot gets its own.
+    is_one_server: AtomicBool,
+    /// The calls that a caller waits for, and those in the background. Each is bounded by the `queue` option.
+    awaited: AtomicUsize,
+    queued: AtomicUsize,
     /// With `leases`, names each lease apart from every other server's.
     identity: u64,
     leases: AtomicU64,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Common {
+    /// Tells the hook of a failure that no caller hears of. A hook that panics must not take the driver with it.
+    fn report(&self, failure: &RedisFailure) {
+        let hook = lock(&self.hook).clone();
+        let _ = hook.map(|hook| catch_unwind(AssertUnwindSafe(|| hook(failure))));
+    }
+
+    fn new_lease(&self) -> String {
+        format!("{:x}-{:x}", self.identity, self.leases.fetch_add(1, Relaxed))
+    }
 }
 
 impl Redis {
@@ -71,38 +111,63 @@ impl Redis {
         RedisOptions::new().connect(url).await
     }
 
-    async fn open(
-        url: impl IntoConnectionInfo,
-        options: RedisOptions,
-        scripts: [&str; 2],
-    ) -> Result<Self, RedisFailure> {
-        let router = Router::connect(url.into_connection_info()?, options.deadline).await?;
-        let [decide, settle] = scripts.map(Script::new);
-        let (namer, identity) = (Namer::new(&options.secret), Seed::random().hash_key(0));
-        Ok(Self(Arc::new(Shared {
-            router,
-            namer,
+    fn start(seeds: Seeds, options: RedisOptions) -> Result<Self, RedisFailure> {
+        let common = Arc::new(Common {
+            namer: Namer::new(&options.secret),
             options,
-            decide,
-            settle,
-            identity,
+            hook: Mutex::new(None),
+            is_one_server: AtomicBool::new(seeds.primary_name.is_some()),
+            awaited: AtomicUsize::new(0),
+            queued: AtomicUsize::new(0),
+            identity: Seed::random().hash_key(1),
             leases: AtomicU64::new(0),
-        })))
+        });
+        let (driver, inbox) = mpsc::unbounded_channel();
+        let run = Driver::new(seeds, Arc::clone(&common)).run(inbox);
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn(run)),
+            Err(_) => on_a_thread_of_its_own(run).map_err(::redis::RedisError::from)?,
+        }
+        Ok(Self { common, driver })
     }
 
-    /// The limits of one tenant, or of whatever else the limits of a decision have in common. Each scope
-    /// counts its keys apart from every other's, and lives on one node of a cluster.
-    pub fn scope(&self, scope: impl RedisKey) -> RedisScope {
-        RedisScope::new(self.clone(), &key::digest(&scope))
+    /// Hands a call to the driver, behind all that were handed to it before.
+    fn send(&self, call: Arc<Call>) {
+        if let Some(job) = Job::new(call, &self.common) {
+            // A job that is dropped fails by itself.
+            let _ = self.driver.send(Message::Job(job));
+        }
     }
 
-    fn new_lease(&self) -> String {
-        format!("{:x}-{:x}", self.0.identity, self.0.leases.fetch_add(1, Ordering::Relaxed))
+    async fn ask(&self, message: fn(driver::Answer) -> Message) -> Result<(), RedisFailure> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.driver.send(message(answer));
+        answered.await.unwrap_or(Err(RedisFailure::Stopped))
     }
+
+    pub(crate) async fn ready(&self) -> Result<(), RedisFailure> {
+        self.ask(Message::Ready).await
+    }
+
+    pub(crate) async fn flush(&self) -> Result<(), RedisFailure> {
+        self.ask(Message::Flush).await
+    }
+
+    pub(crate) fn on_error(&self, hook: impl Fn(&RedisFailure) + Send + Sync + 'static) {
+        *lock(&self.common.hook) = Some(Arc::new(hook));
+    }
+}
+
+fn on_a_thread_of_its_own(run: impl Future<Output = ()> + Send + 'static) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    std::thread::Builder::new()
+        .name("catraca-redis".into())
+        .spawn(move || runtime.block_on(Box::pin(run)))
+        .map(drop)
 }
 
 impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Redis").field(&self.0.options).finish()
+        f.debug_tuple("Redis").field(&self.common.options).finish()
     }
 }

@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::{Carry, DAY, End, Figures, MILLI, Receipt, Rule};
+use super::{Carry, DAY, End, Figures, MILLI, Receipt, Rule, Script};
 use crate::claim::Attempt;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -25,18 +25,18 @@ const TAGS: u64 = (1 << 7) - 1;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Breaker {
-    pub(crate) failures: u64,
-    pub(crate) pause_ms: u64,
+    failures: u64,
+    pause_ms: u64,
 }
 
 /// The word: `| until_ms: 43 | tag: 7 | streak: 14 |`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct State {
+struct State {
     /// The end of the pause, or the time from which a table may forget the streak.
-    pub(crate) until_ms: u64,
+    until_ms: u64,
     /// Numbers the pauses from 1 to 127, round and round. Zero when none is remembered.
-    pub(crate) tag: u64,
-    pub(crate) streak: u64,
+    tag: u64,
+    streak: u64,
 }
 
 impl State {
@@ -46,7 +46,7 @@ impl State {
     }
 
     #[inline]
-    pub(crate) fn word(self) -> u64 {
+    fn word(self) -> u64 {
         (self.until_ms << 21) + (self.tag << 14) + self.streak
     }
 
@@ -113,6 +113,8 @@ impl Sealed for Breaker {}
 impl Rule for Breaker {
     type Permit<P: Handle> = Attempt<P>;
 
+    const SCRIPT: Script =
+        Script { kind: "breaker", lua: include_str!("breaker.lua"), has_refunds: false, has_leases: false };
     const CARRY: Carry = Carry::Repeatedly;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -178,5 +180,14 @@ impl Rule for Breaker {
     #[inline]
     fn from_figures([failures, pause_ms, ..]: Figures) -> Self {
         Self { failures, pause_ms }
+    }
+
+    fn script_figures(&self, _: u64, figure: &mut dyn FnMut(u64)) {
+        [self.failures, self.pause_ms].into_iter().for_each(figure);
+    }
+
+    fn word_of_stored([until_ms, tag, streak]: [u64; 3], time: impl Fn(u64) -> u64) -> u64 {
+        let until_ms = if streak == 0 { 0 } else { time(until_ms.saturating_mul(MILLI)) / MILLI };
+        State { until_ms, tag: tag.min(TAGS), streak: streak.min(PAUSED) }.word()
     }
 }

@@ -1,4 +1,4 @@
-use super::{End, Figures, Receipt, Rule};
+use super::{End, Figures, Receipt, Rule, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -66,6 +66,9 @@ impl Sealed for Budget {}
 impl Rule for Budget {
     type Permit<P: Handle> = Permit<P>;
 
+    const SCRIPT: Script =
+        Script { kind: "budget", lua: include_str!("budget.lua"), has_refunds: true, has_leases: false };
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
         if cost > self.remaining(word, now) {
@@ -105,5 +108,13 @@ impl Rule for Budget {
     #[inline]
     fn from_figures([limit, ..]: Figures) -> Self {
         Self { limit }
+    }
+
+    fn script_figures(&self, _: u64, figure: &mut dyn FnMut(u64)) {
+        figure(self.limit);
+    }
+
+    fn word_of_stored([spent, cycle, _]: [u64; 3], _: impl Fn(u64) -> u64) -> u64 {
+        Self::with_spent(Self::fresh(cycle), spent)
     }
 }

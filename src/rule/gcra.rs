@@ -2,7 +2,7 @@ use core::hash::{Hash, Hasher};
 use core::time::Duration;
 
 use super::grid::Grid;
-use super::{Batchable, Carry, DAY, Divisible, End, Figures, Receipt, Rule};
+use super::{Batchable, Carry, DAY, Divisible, End, Figures, Receipt, Rule, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::rate::Rate;
@@ -30,10 +30,10 @@ const YEAR: u128 = 366 * DAY as u128;
 // The word is the time at which the bucket is full again, in plain nanoseconds so that any rule can read it.
 #[derive(Clone, Copy, Debug)]
 pub struct Gcra {
-    pub(crate) grid: Grid,
+    grid: Grid,
     burst: u64,
     /// How far the word may run ahead of now.
-    pub(crate) depth: u64,
+    depth: u64,
     /// What the rate was divided by for the grid, and what `at_most` added to its period. These two only let
     /// the rule be shown as it was written, so equality ignores them.
     divisor: u64,
@@ -196,6 +196,8 @@ impl Sealed for Gcra {}
 impl Rule for Gcra {
     type Permit<P: Handle> = Permit<P>;
 
+    const SCRIPT: Script =
+        Script { kind: "gcra", lua: include_str!("gcra.lua"), has_refunds: true, has_leases: false };
     const CARRY: Carry = Carry::Once;
     const REFILLS: bool = true;
 
@@ -260,6 +262,20 @@ impl Rule for Gcra {
     fn from_figures([count, period, burst, depth_and_form, divisor]: Figures) -> Self {
         let (depth, added_nanos) = (depth_and_form >> 1, (depth_and_form & 1) as u8 * PAST_THE_END);
         Self { grid: Grid { count, period }, burst, depth, divisor, added_nanos }
+    }
+
+    /// The charge's span rounded down, and the bucket's depth. If the interval is not whole nanoseconds, then what
+    /// the script needs to find the grid without a wide multiplication.
+    fn script_figures(&self, cost: u64, figure: &mut dyn FnMut(u64)) {
+        let [count, period, cost] = [self.grid.count, self.grid.period, cost.min(self.burst)].map(u128::from);
+        let (span, lost) = (cost * period / count, cost * period % count);
+        let wide = [span, self.depth.into(), lost, count, period, SECOND * count % period, SECOND % count];
+        let needed = if count == 1 { &wide[..2] } else { &wide };
+        needed.iter().flat_map(|wide| [wide / SECOND, wide % SECOND]).for_each(|half| figure(half as u64));
+    }
+
+    fn word_of_stored([secs, nanos, _]: [u64; 3], time: impl Fn(u64) -> u64) -> u64 {
+        time(secs.saturating_mul(SECOND as u64).saturating_add(nanos))
     }
 }
 

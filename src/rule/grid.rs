@@ -6,9 +6,9 @@
 
 /// `count` units in `period` nanoseconds, in lowest terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Grid {
-    pub(crate) count: u64,
-    pub(crate) period: u64,
+pub(super) struct Grid {
+    pub(super) count: u64,
+    pub(super) period: u64,
 }
 
 impl Grid {

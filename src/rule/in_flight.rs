@@ -1,4 +1,4 @@
-use super::{Divisible, End, Figures, Receipt, Rule};
+use super::{Divisible, End, Figures, Receipt, Rule, Script};
 use crate::claim::Slot;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -77,6 +77,9 @@ impl Sealed for InFlight {}
 impl Rule for InFlight {
     type Permit<P: Handle> = Slot<P>;
 
+    const SCRIPT: Script =
+        Script { kind: "slots", lua: include_str!("in_flight.lua"), has_refunds: false, has_leases: true };
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn charge(&self, held: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
         if cost > self.slots {
@@ -113,6 +116,14 @@ impl Rule for InFlight {
     #[inline]
     fn from_figures([slots, ..]: Figures) -> Self {
         Self { slots }
+    }
+
+    fn script_figures(&self, _: u64, figure: &mut dyn FnMut(u64)) {
+        figure(self.slots);
+    }
+
+    fn word_of_stored([held, ..]: [u64; 3], _: impl Fn(u64) -> u64) -> u64 {
+        held.min(1 << 62)
     }
 }
 

@@ -1,11 +1,12 @@
 //! Rules: pure arithmetic on one state word. No atomics, no clock, no I/O.
 
-pub(crate) mod breaker;
+mod breaker;
 pub(crate) mod budget;
-pub(crate) mod gcra;
-pub(crate) mod grid;
-pub(crate) mod in_flight;
-pub(crate) mod window;
+mod gcra;
+mod grid;
+mod in_flight;
+mod script;
+mod window;
 
 use core::fmt::Debug;
 
@@ -13,6 +14,7 @@ pub use breaker::{Breaker, Outcome};
 pub use budget::Budget;
 pub use gcra::Gcra;
 pub use in_flight::InFlight;
+pub use script::{Script, Scripted};
 pub use window::FixedWindow;
 
 // The one import from the layers above: a rule names the type of its permit, and never makes one.
@@ -46,6 +48,9 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
 
     /// Whether the word is the time by which every charge has refilled. A refund then shrinks as time passes.
     const REFILLS: bool = false;
+
+    /// Its arithmetic on Redis.
+    const SCRIPT: Script;
 
     /// Charges `cost`, which is at least 1.
     ///
@@ -82,6 +87,12 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
 
     /// The rule that gave these numbers.
     fn from_figures(figures: Figures) -> Self;
+
+    /// Hands `figure` what its Lua needs for a charge of `cost`, each below 2⁵³.
+    fn script_figures(&self, cost: u64, figure: &mut dyn FnMut(u64));
+
+    /// The word for the three numbers that its Lua stores. `time` turns Redis's nanoseconds into ours.
+    fn word_of_stored(stored: [u64; 3], time: impl Fn(u64) -> u64) -> u64;
 }
 
 /// A rule as plain numbers.

@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::{Batchable, Carry, DAY, Divisible, End, Figures, MILLI, Receipt, Rule};
+use super::{Batchable, Carry, DAY, Divisible, End, Figures, MILLI, Receipt, Rule, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::rate::Rate;
@@ -25,17 +25,17 @@ const MAX_COUNT: u64 = (1 << 20) - 1;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FixedWindow {
-    pub(crate) count: u32,
-    pub(crate) period_ms: u32,
+    count: u32,
+    period_ms: u32,
     pub(crate) aligned: bool,
 }
 
 /// The word: `| the store's: 1 | end_ms: 43 | used: 20 |`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct State {
+struct State {
     /// With nothing used, the window is closed and this is when it closed.
-    pub(crate) end_ms: u64,
-    pub(crate) used: u64,
+    end_ms: u64,
+    used: u64,
 }
 
 impl State {
@@ -45,7 +45,7 @@ impl State {
     }
 
     #[inline]
-    pub(crate) fn word(self) -> u64 {
+    fn word(self) -> u64 {
         (self.end_ms << 20) + self.used
     }
 
@@ -123,6 +123,8 @@ impl Sealed for FixedWindow {}
 impl Rule for FixedWindow {
     type Permit<P: Handle> = Permit<P>;
 
+    const SCRIPT: Script =
+        Script { kind: "window", lua: include_str!("window.lua"), has_refunds: true, has_leases: false };
     const CARRY: Carry = Carry::Once;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -176,6 +178,15 @@ impl Rule for FixedWindow {
     #[inline]
     fn from_figures([count, period_ms, aligned, ..]: Figures) -> Self {
         Self { count: count as u32, period_ms: period_ms as u32, aligned: aligned == 1 }
+    }
+
+    fn script_figures(&self, _: u64, figure: &mut dyn FnMut(u64)) {
+        [self.count.into(), self.period_ms.into(), self.aligned.into()].into_iter().for_each(figure);
+    }
+
+    fn word_of_stored([end_ms, _, used]: [u64; 3], time: impl Fn(u64) -> u64) -> u64 {
+        let end_ms = time(end_ms.saturating_mul(MILLI)) / MILLI;
+        if used == 0 { 0 } else { State { end_ms, used: used.min(MAX_COUNT) }.word() }
     }
 }
 

@@ -125,7 +125,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         Ok(record)
     }
 
-    fn check(self, terms: Terms<R>) -> Result<(), Refusal> {
+    pub(super) fn check(self, terms: Terms<R>) -> Result<(), Refusal> {
         match self.load() {
             Some((_, view)) => self.work_out_afresh(terms, view).map(drop),
             None => self.check_new_key(terms),
@@ -170,58 +170,5 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             None => return 0,
         };
         own.unwrap_or(rule).remaining(word, || reading.of(self.clock))
-    }
-}
-
-/// Tells one word from every other, for as long as its store stays where it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WordId {
-    pub(crate) store: usize,
-    pub(crate) hash: u64,
-}
-
-/// One word that a claim charges, with the claim's terms, whatever its rule and its store.
-#[expect(clippy::missing_errors_doc, reason = "each error is the refusal")]
-pub trait Word {
-    /// Which word it is.
-    fn id(&self) -> WordId;
-
-    /// The verdict on these terms alone.
-    fn verdict(&self) -> Result<(), Refusal>;
-
-    /// The word as it stands, and then the time.
-    fn read(&self) -> (u64, u64);
-
-    /// What these terms would make of any `word` at any time.
-    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
-
-    /// Has the store call `listener` from now on, whenever something other than time gives one of its words room.
-    #[cfg(feature = "std")]
-    fn listen(&self, listener: super::Listener);
-}
-
-impl<R: Rule, W: Words, C: Clock> Word for (Cell<'_, R, W, C>, Terms<R>) {
-    fn id(&self) -> WordId {
-        WordId { store: self.0.state.address(), hash: self.0.hash }
-    }
-
-    fn verdict(&self) -> Result<(), Refusal> {
-        self.0.check(self.1)
-    }
-
-    fn read(&self) -> (u64, u64) {
-        let word = self.0.load().map_or(0, |(_, view)| view.word);
-        finish_loads();
-        (word, self.0.now())
-    }
-
-    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {
-        let (cell, terms) = *self;
-        Ok(terms.rule_or(cell.state.rule()).charge(word, terms.cost, || now)?.word)
-    }
-
-    #[cfg(feature = "std")]
-    fn listen(&self, listener: super::Listener) {
-        self.0.state.hook.set(listener);
     }
 }

@@ -26,11 +26,14 @@ macro_rules! by_value {
 }
 by_value!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize IpAddr);
 
+impl Key<()> for () {}
+
 macro_rules! parts {
     ($($part:ident $name:ident)+) => {
         impl<$($part, $name: Key<$part>),+> Key<($($part,)+)> for ($($name,)+) {}
     };
 }
+parts!(A P);
 parts!(A P B Q);
 parts!(A P B Q C R);
 parts!(A P B Q C R D S);

@@ -167,7 +167,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> HasKeys for KeyedStore<K, R,
     type Key = K;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn address(&self, _: u64, key: impl Key<K>) -> u64 {
+    fn address(&self, _: u64, key: &impl Key<K>) -> u64 {
         spread(self.hasher.hash_key(key)).max(1)
     }
 }

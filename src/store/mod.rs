@@ -18,12 +18,13 @@ mod partitioning;
 mod setting;
 mod state;
 mod table;
+mod word;
 mod words;
 
 use core::fmt::Debug;
 use core::ops::Deref;
 
-pub use decision::{Plan, Record, Terms, Word, WordId};
+pub use decision::{Plan, Record, Terms};
 pub use hasher::{KeyHasher, Seed};
 #[cfg(feature = "std")]
 pub use hook::Listener;
@@ -38,6 +39,7 @@ pub use memory::{Inline, Memory};
 pub use partition::{Partition, Side};
 pub use state::State;
 pub use table::Table;
+pub use word::{Word, WordId};
 pub use words::{Found, Full, OneWord, Words};
 
 use crate::clock::{Clock, Reading};
@@ -45,6 +47,7 @@ use crate::refusal::Refusal;
 use crate::rule::{End, Rule};
 use crate::seal::Sealed;
 use cell::Cell;
+use word::Asked;
 
 /// How a claim or a permit holds its store: a reference or an `Arc`.
 ///
@@ -67,6 +70,16 @@ impl<P: Deref<Target: Store> + Clone> Handle for P {
     type Rule = <P::Target as Store>::Rule;
 }
 
+/// What the members of a claim share while it is looked at.
+#[derive(Debug, Default)]
+pub struct Pass {
+    /// For those on the default clock.
+    pub(crate) reading: Reading,
+    /// For those on Redis. The local stores never touch it.
+    #[cfg(feature = "redis")]
+    pub(crate) round: Option<std::boxed::Box<crate::redis::Round>>,
+}
+
 /// Is shown each word that a claim charges, and says whether that word refuses.
 pub type Visitor<'a> = dyn FnMut(&dyn Word) -> Option<Refusal> + 'a;
 
@@ -81,14 +94,14 @@ pub trait Store: Sealed {
     /// A charge that is worked out and not yet made.
     type Plan;
     /// A charge that is made.
-    type Record: Copy + Send + Sync;
+    type Record: Send + Sync;
 
-    /// Decides, and charges nothing. Stores on the default clock use the `shared` reading.
+    /// Decides, and charges nothing.
     fn look(
         &self,
         at: Self::Address,
         terms: Terms<Self::Rule>,
-        shared: &mut Reading,
+        pass: &mut Pass,
     ) -> Result<Self::Plan, Refusal>;
 
     /// Charges, deciding again if a racer has changed a word since `look`.
@@ -103,7 +116,7 @@ pub trait Store: Sealed {
     fn end(&self, at: Self::Address, terms: Terms<Self::Rule>, record: Self::Record, end: End);
 
     /// The largest cost that would pass.
-    fn room(&self, at: Self::Address, rule: Option<Self::Rule>, shared: &mut Reading) -> u64;
+    fn room(&self, at: Self::Address, rule: Option<Self::Rule>, pass: &mut Pass) -> u64;
 
     /// Shows `visit` each word that these terms charge, and gives the refusal to report of those that it returns.
     fn each_word(
@@ -112,9 +125,18 @@ pub trait Store: Sealed {
         terms: Terms<Self::Rule>,
         visit: &mut Visitor<'_>,
     ) -> Option<Refusal>;
+}
 
+/// A store in this process's memory, which can be read and changed with no waiting.
+#[expect(clippy::missing_errors_doc, reason = "each error is the refusal")]
+pub trait LocalStore: Store {
     /// Resets, and tells whether that ended a live state.
     fn clear(&self, at: Self::Address) -> bool;
+
+    /// Shows `visit` each word that `clear` resets.
+    fn each_cleared(&self, at: Self::Address, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        self.each_word(at, Terms { cost: 1, rule: None }, visit)
+    }
 
     /// The word, unless its key has no slot.
     fn peek(&self, at: Self::Address) -> Option<u64>;
@@ -130,12 +152,12 @@ pub trait Store: Sealed {
 }
 
 /// A store whose words are found by key.
-pub trait HasKeys: Store {
+pub trait HasKeys: LocalStore {
     /// The type of its keys.
     type Key;
 
     /// The address of this key, on the same side of a partition as `side`.
-    fn address(&self, side: Self::Address, key: impl Key<Self::Key>) -> Self::Address;
+    fn address(&self, side: Self::Address, key: &impl Key<Self::Key>) -> Self::Address;
 }
 
 /// A store that is one [`State`] and a clock: a limiter or a table. Its addresses are its keys' hashes.
@@ -164,9 +186,9 @@ impl<S: Plain> Store for S {
     type Record = Record;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, hash: u64, terms: Terms<S::Rule>, shared: &mut Reading) -> Result<Plan, Refusal> {
+    fn look(&self, hash: u64, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Plan, Refusal> {
         let cell = cell(self, hash);
-        cell.look(terms, shared.or(&mut Reading::default(), cell.clock))
+        cell.look(terms, pass.reading.or(&mut Reading::default(), cell.clock))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -179,15 +201,17 @@ impl<S: Plain> Store for S {
         cell(self, hash).end(terms, record, end);
     }
 
-    fn room(&self, hash: u64, rule: Option<S::Rule>, shared: &mut Reading) -> u64 {
+    fn room(&self, hash: u64, rule: Option<S::Rule>, pass: &mut Pass) -> u64 {
         let cell = cell(self, hash);
-        cell.room(rule, shared.or(&mut Reading::default(), cell.clock))
+        cell.room(rule, pass.reading.or(&mut Reading::default(), cell.clock))
     }
 
     fn each_word(&self, hash: u64, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
-        visit(&(cell(self, hash), terms))
+        visit(&Asked { cell: cell(self, hash), terms, is_part: false })
     }
+}
 
+impl<S: Plain> LocalStore for S {
     fn clear(&self, hash: u64) -> bool {
         cell(self, hash).reset()
     }

@@ -3,7 +3,10 @@ use core::fmt;
 use super::cell::Cell;
 use super::memory::Memory;
 use super::state::State;
-use super::{HasKeys, Key, KeyHasher, KeyedStore, Plain, Plan, Record, Store, Terms, Visitor, cell};
+use super::word::Asked;
+use super::{
+    HasKeys, Key, KeyHasher, KeyedStore, LocalStore, Pass, Plain, Plan, Record, Store, Terms, Visitor, cell,
+};
 use crate::atomic::AtomicU8;
 use crate::atomic::Ordering::{Acquire, Release};
 use crate::clock::{Clock, Reading};
@@ -109,9 +112,9 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
     type Record = (Record, Option<Record>);
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, at: Side, terms: Terms<S::Rule>, shared: &mut Reading) -> Result<Self::Plan, Refusal> {
+    fn look(&self, at: Side, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Self::Plan, Refusal> {
         let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
-        let reading = shared.or(&mut own, whole.clock);
+        let reading = pass.reading.or(&mut own, whole.clock);
         if !at.has_part {
             return Ok((whole.look(terms, reading)?, None));
         }
@@ -147,9 +150,9 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
         }
     }
 
-    fn room(&self, at: Side, rule: Option<S::Rule>, shared: &mut Reading) -> u64 {
+    fn room(&self, at: Side, rule: Option<S::Rule>, pass: &mut Pass) -> u64 {
         let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
-        let reading = shared.or(&mut own, whole.clock);
+        let reading = pass.reading.or(&mut own, whole.clock);
         let part = match at.has_part.then(|| self.for_part(Terms { cost: 1, rule })) {
             Some(Ok(terms)) => self.part_cell(at.hash).room(terms.rule, reading),
             Some(Err(_)) => 0,
@@ -160,17 +163,27 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
 
     fn each_word(&self, at: Side, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
         let part = match at.has_part.then(|| self.for_part(terms)) {
-            Some(Ok(terms)) => visit(&(self.part_cell(at.hash), terms)).map(Refusal::of_share),
+            Some(Ok(terms)) => {
+                visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true }).map(Refusal::of_share)
+            }
             Some(Err(no_share)) => Some(no_share),
             None => None,
         };
         merged(part, self.whole.each_word(at.hash, terms, visit))
     }
+}
 
+impl<S: Plain<Rule: Divisible>> LocalStore for Partition<S> {
     /// The part alone, or the whole and its part.
     fn clear(&self, at: Side) -> bool {
         let part = self.part_cell(at.hash).reset();
         if at.has_part { part } else { self.whole.clear(at.hash) }
+    }
+
+    fn each_cleared(&self, at: Side, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        let terms = Terms { cost: 1, rule: None };
+        let part = visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true });
+        if at.has_part { part } else { merged(part, self.whole.each_word(at.hash, terms, visit)) }
     }
 
     fn peek(&self, at: Side) -> Option<u64> {
@@ -201,7 +214,7 @@ impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> HasKeys for Partition<K
     type Key = K;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn address(&self, side: Side, key: impl Key<K>) -> Side {
+    fn address(&self, side: Side, key: &impl Key<K>) -> Side {
         Side { hash: self.whole.address(0, key), ..side }
     }
 }

@@ -11,7 +11,7 @@ use std::task::Wake;
 use std::thread::{self, Thread};
 use std::time::Instant;
 
-use crate::claim::Claim;
+use crate::claim::{AnyClaim, Claim};
 use crate::refusal::Refusal;
 use turn::{Step, Turn};
 
@@ -37,7 +37,7 @@ impl<L: Copy> fmt::Display for WaitError<L> {
 
 impl<L: Copy + fmt::Debug> core::error::Error for WaitError<L> {}
 
-type Waited<C> = Result<<C as Claim>::Permit, WaitError<<C as Claim>::Label>>;
+type Waited<C> = Result<<C as AnyClaim>::Permit, WaitError<<C as AnyClaim>::Label>>;
 
 /// Waiting, for any claim.
 ///

@@ -58,6 +58,16 @@ fn no_decision_allocates() {
 }
 
 #[test]
+fn a_decision_on_the_memory_backend_is_ready_at_once_and_allocates_nothing() {
+    DefaultClock::init();
+    let backend = Backend::open("memory").unwrap();
+    let pairs = Keyed::<(String, u64), _>::new(ONCE, 10).shared("pairs", &backend);
+    let busy = Limiter::new(InFlight::new(2)).partition(Share::percent(50)).shared("busy", &backend);
+    let decide = || crate::policies::now(all((pairs.key(("acme", 1)), busy.part())).decide()).is_ok();
+    assert_eq!(allocated(|| assert_eq!([decide(), decide()], [true, false])), 0);
+}
+
+#[test]
 fn a_table_takes_at_most_36_bytes_a_key_and_1_kib() {
     type Table = Keyed<[String; 9], FixedWindow>;
     for keys in [1, 2, 7, 100, 1_025, 65_537, 300_001] {

@@ -25,6 +25,7 @@ mod panics;
 mod races;
 mod rule_changes;
 mod several;
+mod shared;
 mod synergy;
 mod text;
 mod tour;
@@ -33,7 +34,7 @@ mod zynzap;
 
 use std::time::Duration;
 
-use catraca::{Claim, Reason};
+use catraca::{Backend, Claim, ManualClock, Reason};
 use proptest::test_runner::{Config, RngSeed};
 
 const NANO: Duration = Duration::from_nanos(1);
@@ -55,4 +56,28 @@ fn passes(claim: impl Claim, tries: u64) -> u64 {
 fn refusal(claim: impl Claim) -> (Reason, Option<Duration>) {
     let refusal = claim.try_acquire().err().expect("it is refused");
     (refusal.reason(), refusal.wait())
+}
+
+/// Where the policies' tests run. `tests/redis` runs the same files in a world of its own.
+struct World {
+    backend: Backend,
+    clock: std::sync::Arc<ManualClock>,
+}
+
+impl World {
+    fn new() -> Self {
+        Self { backend: Backend::memory(), clock: Default::default() }
+    }
+
+    fn cases(cases: u32) -> Config {
+        seeded(cases)
+    }
+
+    fn set_millis(&self, millis: u64) {
+        self.clock.set(Duration::from_millis(millis));
+    }
+
+    fn run<T>(&self, decision: impl Future<Output = T>) -> T {
+        policies::now(decision)
+    }
 }

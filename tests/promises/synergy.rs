@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use catraca::*;
 use proptest::prelude::*;
@@ -10,7 +9,7 @@ use proptest::prelude::*;
 use crate::policies::calls::{Answer, Code, Journey, Message, Owner, Sender};
 use crate::policies::synergy::{RATE_LIMIT_HIT, Synergy};
 use crate::zynzap::Windows;
-use crate::{HOUR, seeded};
+use crate::{HOUR, World};
 
 type Name = &'static str;
 
@@ -113,21 +112,21 @@ const CALM: Traffic = Traffic {
 
 /// Compares every answer, and gives the rows that refused.
 fn run(seed: u64, traffic: Traffic) -> BTreeSet<Name> {
-    let (clock, mut random) = (ManualClock::new(), fastrand::Rng::with_seed(seed));
-    let policy = Synergy::new(100, &clock, &clock);
+    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(seed));
+    let policy = Synergy::new(&world.backend, 100, &*world.clock, &*world.clock);
     let (spent, numbers, streaks) = Default::default();
     let mut reference = Reference { edge: Windows::new(), tries: Windows::new(), spent, numbers, streaks };
     let (mut us, mut plan, mut held, mut rows) = (0, traffic.plan, Vec::new(), BTreeSet::new());
     for _ in 0..traffic.sends {
         us += random.u64(..=2 * traffic.gap);
         let ms = us / 1_000;
-        clock.set(Duration::from_millis(ms));
+        world.set_millis(ms);
         let [org, api_key, id, location] =
             [0; 4].map(|_| if random.u8(..12) == 0 { "other" } else { "main" });
         let (owner, sender) =
             (*random.choice(traffic.owners).unwrap(), *random.choice(traffic.senders).unwrap());
         let message = Message { org, api_key, id, location, owner, sender, plan: Budget::new(plan) };
-        match (policy.send(&message), reference.send(&message, ms)) {
+        match (world.run(policy.send(&message)), reference.send(&message, ms)) {
             (Ok(permits), Ok(())) => held.push((message, permits)),
             (answer, expected) => {
                 assert_eq!(answer.map(drop), expected.map_err(|(_, answer)| answer), "{expected:?} at {ms}");
@@ -146,7 +145,7 @@ fn run(seed: u64, traffic: Traffic) -> BTreeSet<Name> {
         }
         match random.u32(..600) {
             0 | 1 => plan += 40,
-            2 => (policy.volume.key(org).reset(), reference.spent.remove(org)).0,
+            2 => (world.run(policy.volume.key(org).reset()).unwrap(), reference.spent.remove(org)).0,
             _ => {}
         }
     }
@@ -157,7 +156,7 @@ use {Owner::*, Sender::*};
 
 macro_rules! rows {
     ($($name:ident: $row:literal, $traffic:expr;)+) => {proptest! {
-        #![proptest_config(seeded(3))]
+        #![proptest_config(World::cases(3))]
         $(
             #[test]
             fn $name(seed: u64) {
@@ -182,20 +181,20 @@ rows! {
 }
 
 proptest! {
-    #![proptest_config(seeded(5))]
+    #![proptest_config(World::cases(5))]
 
     #[test]
     fn s2_management_gets_30_a_minute_and_s10_envelopes_60(seed: u64) {
-        let (clock, mut random) = (ManualClock::new(), fastrand::Rng::with_seed(seed));
-        let (policy, mut calls, mut envelopes) = (Synergy::new(9, &clock, &clock), Windows::new(), Windows::new());
+        let (world, mut random) = (World::new(), fastrand::Rng::with_seed(seed));
+        let (policy, mut calls, mut envelopes) = (Synergy::new(&world.backend, 9, &*world.clock, &*world.clock), Windows::new(), Windows::new());
         let (mut ms, mut dropped) = (0, 0);
         for _ in 0..1_500 {
             ms += random.u64(..300);
-            clock.set(Duration::from_millis(ms));
+            world.set_millis(ms);
             let [a, b] = [0; 2].map(|_| ["x", "y"][random.usize(..2)]);
-            prop_assert_eq!(policy.management(a, b).try_acquire().is_ok(), calls.admit((a, b), ms, 30, 60_000));
+            prop_assert_eq!(world.run(policy.management(a, b)).is_ok(), calls.admit((a, b), ms, 30, 60_000));
             let delivered = envelopes.admit((a, b), ms, 60, 60_000);
-            prop_assert_eq!(policy.envelope(a, b), delivered);
+            prop_assert_eq!(world.run(policy.envelope(a, b)), delivered);
             dropped += u64::from(!delivered);
         }
         prop_assert!(dropped > 0 && dropped == policy.dropped_envelopes.load(Relaxed));
@@ -205,13 +204,13 @@ proptest! {
     #[test]
     fn s12_a_journey_sets_its_own_caps(seed: u64, daily in 2..5u64, hourly in 1..3u64) {
         const H: u64 = 3_600_000;
-        let (clock, mut random) = (ManualClock::new(), fastrand::Rng::with_seed(seed));
-        let policy = Synergy::new(99, &clock, &clock);
+        let (world, mut random) = (World::new(), fastrand::Rng::with_seed(seed));
+        let policy = Synergy::new(&world.backend, 99, &*world.clock, &*world.clock);
         let (mut days, mut hours, mut entries) = (HashMap::new(), Windows::new(), Windows::new());
         let (mut ms, mut streaks, mut refused) = (0, [(0, 0); 2], [false; 4]);
         for _ in 0..1_500 {
             ms += random.u64(..H / 5);
-            clock.set(Duration::from_millis(ms));
+            world.set_millis(ms);
             let (at, person) = (random.usize(..2), ["ana", "bia", "caio"][random.usize(..3)]);
             let journey = Journey {
                 id: ["welcome", "cart"][at],
@@ -223,7 +222,7 @@ proptest! {
             let (today, (streak, until)) = (days.entry((at, person, ms / (24 * H))).or_insert(0), &mut streaks[at]);
             let caps = [*today == daily, hours.used(&at, ms) == hourly, at == 0 && entries.used(&(at, person), ms) == 1, ms < *until];
             refused = std::array::from_fn(|cap| refused[cap] || caps[cap]);
-            let entered = policy.enter(&journey, person);
+            let entered = world.run(policy.enter(&journey, person));
             prop_assert_eq!(entered.as_ref().err().copied(), caps.contains(&true).then_some(graph(130_429, 1)));
             let (Ok(mut permits), failed) = (entered, random.bool()) else { continue };
             permits.report(if failed { Outcome::Failure } else { Outcome::Success });

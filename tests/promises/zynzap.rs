@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use catraca::ManualClock;
 use proptest::prelude::*;
 
+use crate::World;
 use crate::policies::calls::{Answer, Call, Code, Routes};
 use crate::policies::zynzap::{Zynzap, key_limit};
-use crate::{MILLI, seeded};
 
 /// A fixed window for each key: when it ends, and its count.
 pub struct Windows<K>(HashMap<K, (u64, u64)>);
@@ -36,13 +35,13 @@ impl<K: Hash + Eq> Windows<K> {
 fn traffic(seed: u64, routes: Routes, own_limit: u64, code: &str) -> usize {
     use Routes::*;
     let table = [(RpcAndSend, 120), (Quotes, 60), (Media, 60), (Events, 10), (Sessions, 10)];
-    let (clock, mut random) = (ManualClock::new(), fastrand::Rng::with_seed(seed));
+    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(seed));
     let (policy, mut keys, mut accounts, mut ms) =
-        (Zynzap::new(100, &clock), Windows::new(), Windows::new(), 0);
+        (Zynzap::new(&world.backend, 100, &*world.clock), Windows::new(), Windows::new(), 0);
     let refused = |code| Err(Answer { status: 429, code: Code::Named(code), retry_after: None });
     let step = |_: &u32| {
         ms += random.u64(..80);
-        clock.set(ms as u32 * MILLI);
+        world.set_millis(ms);
         let (account, api_key) = (["a", "b"][random.usize(..2)], ["limited", "free"][random.usize(..2)]);
         let (routes, figure) = table
             .into_iter()
@@ -60,7 +59,7 @@ fn traffic(seed: u64, routes: Routes, own_limit: u64, code: &str) -> usize {
             refused("RATE_LIMITED")
         };
         let answer =
-            policy.call(&Call { account, api_key, own_limit: own.and_then(key_limit), routes }).map(drop);
+            world.run(policy.call(&Call { account, api_key, own_limit: own.and_then(key_limit), routes }));
         assert_eq!(answer, expected);
         matches!(answer, Err(Answer { code: Code::Named(named), .. }) if named == code)
     };
@@ -69,7 +68,7 @@ fn traffic(seed: u64, routes: Routes, own_limit: u64, code: &str) -> usize {
 
 macro_rules! rows {
     ($($name:ident: $routes:ident, $code:literal;)+) => {proptest! {
-        #![proptest_config(seeded(4))]
+        #![proptest_config(World::cases(4))]
         $(
             #[test]
             fn $name(seed: u64, own_limit in 1..=120u64) {

@@ -36,6 +36,27 @@ async fn two_gateways_admit_120_between_them_and_still_refuse_after_a_restart() 
 }
 
 #[tokio::test]
+async fn a_top_up_on_one_gateway_lifts_the_volume_on_another() {
+    let server = Server::start();
+    let [a, b] =
+        [0; 2].map(|_| Gateway::start(&format!("--policy synergy --plan 2 --redis {}", server.url())));
+    let sends = async || b.until_refused("acme.k", |_| "POST /v25.0/1/messages".into()).await.0;
+    assert_eq!(sends().await, 2);
+    a.call("acme.k", "POST /v1/billing/top-up/3").await;
+    assert_eq!(sends().await, 3);
+}
+
+#[tokio::test]
+async fn a_gateway_that_has_admitted_120_admits_no_more_when_redis_dies() {
+    let mut server = Server::start();
+    let gateway = start("zynzap", &server);
+    assert_eq!(admitted(&gateway, "acme.k", 120).await, 120);
+    server.kill();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!((admitted(&gateway, "acme.k", 200).await, admitted(&gateway, "new.k", 200).await), (0, 120));
+}
+
+#[tokio::test]
 async fn two_servers_whose_clocks_differ_by_a_minute_share_one_limit() {
     let server = Server::start();
     // Asks `faketime` for its library, since it would leave the gateway running as its own child.

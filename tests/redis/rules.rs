@@ -2,16 +2,43 @@
 
 use catraca::*;
 
-use crate::{Server, connect, passes};
+use crate::{ONCE, PLAN, Server, connect, limiter, passes, refusal, table, tour::tour, until};
+
+/// In a task, which must be `Send` though the claims have `&str` labels.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_tour_runs_on_one_server_and_on_a_cluster() {
+    for server in [&Server::start(), &Server::cluster(3, false)[0]] {
+        tokio::spawn(tour(server.url())).await.unwrap().unwrap();
+    }
+}
+
+#[test]
+fn a_backend_that_is_opened_with_no_runtime_brings_its_own() {
+    struct Unpark(std::thread::Thread);
+    impl std::task::Wake for Unpark {
+        fn wake(self: std::sync::Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let (server, waker) = (Server::start(), std::sync::Arc::new(Unpark(std::thread::current())).into());
+    let mut tour = Box::pin(tour(server.url()));
+    loop {
+        match tour.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
+            std::task::Poll::Ready(result) => return result.unwrap(),
+            std::task::Poll::Pending => std::thread::park(),
+        }
+    }
+}
 
 #[tokio::test]
 async fn two_servers_with_different_rules_admit_no_more_than_their_two_bursts() {
     let server = Server::start();
-    let scopes = [connect(&server).await.scope("a"), connect(&server).await.scope("a")];
+    let backends = [connect(&server).await, connect(&server).await];
     let rules = [100, 200].map(|count| Gcra::new(Rate::per_day(count), 20));
+    let limits = backends.map(|backend| limiter(rules[0], &backend));
     let mut admitted = 0;
-    for (scope, rule) in scopes.iter().zip(rules).cycle().take(1_000) {
-        admitted += u32::from(passes(scope, RedisLimit::new("sends", rule).key(()).rule(rule)).await);
+    for (limit, rule) in limits.iter().zip(rules).cycle().take(1_000) {
+        admitted += u32::from(passes(limit.rule(rule)).await);
     }
     assert!((20..=40).contains(&admitted), "{admitted}");
 }
@@ -19,13 +46,35 @@ async fn two_servers_with_different_rules_admit_no_more_than_their_two_bursts() 
 #[tokio::test]
 async fn a_limit_named_twice_is_asked_for_the_sum() {
     let server = Server::start();
-    let (scope, limit) =
-        (connect(&server).await.scope("a"), RedisLimit::new("a", Gcra::new(Rate::per_hour(1), 5)));
-    let twice = |cost| (limit.key(1).cost(cost), limit.key(1).cost(cost));
-    for denied in [scope.check(twice(3)).await, scope.try_acquire(twice(3)).await.map(drop)] {
-        assert_eq!(denied.or_admit().unwrap_err().reason(), Reason::TooLarge);
-    }
-    assert!(passes(&scope, limit.key(1).cost(5)).await);
-    let wait = scope.check(twice(2)).await.or_admit().unwrap_err().wait().unwrap();
-    assert_eq!(wait.as_secs().div_ceil(3_600), 4);
+    let limit = limiter(Gcra::new(Rate::per_hour(1), 5), &connect(&server).await);
+    let twice = |cost| all((limit.cost(cost), limit.cost(cost)));
+    assert_eq!(twice(3).check_shared().await.unwrap_err().refusal(), Some(refusal(twice(3)).await));
+    assert!(refusal(twice(3)).await.reason() == Reason::TooLarge && server.keys().is_empty());
+    assert!(passes(twice(2)).await && passes(&limit).await && !passes(&limit).await);
+    assert_eq!(refusal(twice(2)).await.wait().unwrap().as_secs().div_ceil(3_600), 4);
+    assert_eq!(refusal(twice(3)).await.reason(), Reason::TooLarge);
+    let many = all_of::<257, _>([limit.cost(1); 257]).unwrap();
+    assert!(many.check_shared().await.unwrap_err().to_string().contains("more than 256"));
+}
+
+#[tokio::test]
+async fn limits_of_any_scopes_on_one_server_are_one_call() {
+    let server = Server::start();
+    let backend = connect(&server).await;
+    let (plans, once) = (table::<u8, _>(PLAN, "plan", &backend), limiter(ONCE, &backend));
+    assert!(passes(all((plans.key(1), plans.key(2), &once))).await);
+    assert_eq!(server.calls(), 1);
+}
+
+#[tokio::test]
+async fn set_rule_changes_this_servers_rule_and_leaves_what_is_stored() {
+    let server = Server::start();
+    let hourly = Gcra::new(Rate::per_hour(1), 1);
+    let (here, there) = (limiter(hourly, &connect(&server).await), limiter(hourly, &connect(&server).await));
+    assert!(passes(&here).await);
+    here.set_rule(Gcra::new(Rate::per_second(100), 100));
+    assert_eq!((here.current_rule().burst(), there.current_rule().burst()), (100, 1));
+    assert!(refusal(&here).await.wait().unwrap().as_secs() > 3_000);
+    there.reset().await.unwrap();
+    until(async || passes(here.cost(100)).await).await;
 }

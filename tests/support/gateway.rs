@@ -15,6 +15,7 @@ pub static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
         ("tower", true),
         ("tokio", cfg!(feature = "tokio")),
         ("redis", cfg!(feature = "redis")),
+        ("tls", cfg!(feature = "tls")),
         ("serde", cfg!(feature = "serde")),
         ("backoff", cfg!(feature = "backoff")),
         ("critical-section", cfg!(feature = "critical-section")),

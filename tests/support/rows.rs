@@ -70,6 +70,7 @@ pub async fn synergy(gateway: &Gateway) {
     for (id, status) in [(20, 200), (10, 200), (90, 404)] {
         assert_eq!(gateway.call("s7.k", &format!("POST /v25.0/{id}/messages")).await.status, status);
     }
+    assert_eq!(gateway.call("s7.k", "POST /inbox/90/messages").await.status, 404);
     let (passed, refused) = gateway.until_refused("s7.k", same("POST /v25.0/9/messages")).await;
     assert_eq!(passed, 29);
     assert_graph(&refused, 130_429, 1);

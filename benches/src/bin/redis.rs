@@ -23,20 +23,46 @@ const JOBS: [&str; 6] = [
     "Four limits with a slot, and its release",
 ];
 
-async fn run(job: usize, key: u64, redis: &Redis, mut bare: MultiplexedConnection) {
-    let limit = |name, per_second| RedisLimit::new(name, bucket(per_second, DEEP)).key(key);
-    let window = RedisLimit::new("window", FixedWindow::new(Rate::per_second(1_000_000))).key(key);
-    let plan = RedisLimit::new("plan", Budget::new(1 << 40)).key(key);
-    let busy = RedisLimit::new("busy", InFlight::new(1 << 40)).key(key);
-    let decision = match job {
-        0 => return redis::cmd("PING").exec_async(&mut bare).await.expect("it answers"),
-        1 => return redis::cmd("INCR").arg(key).exec_async(&mut bare).await.expect("it answers"),
-        2 => redis.scope(key).try_acquire(limit("a", 64)).await,
-        3 => redis.scope(key).try_acquire((limit("a", 64), limit("b", 80), window, plan)).await,
-        4 => redis.scope(key).try_acquire((limit("a", 64), limit("c", 7), window, plan)).await,
-        _ => redis.scope(key).try_acquire((limit("a", 64), busy, window, plan)).await,
+type Table<R> = Shared<Keyed<u64, R>>;
+
+struct Limits {
+    backend: Backend,
+    buckets: [Table<Gcra>; 3],
+    window: Table<FixedWindow>,
+    plan: Table<Budget>,
+    busy: Table<InFlight>,
+}
+
+impl Limits {
+    fn new(backend: Backend) -> Self {
+        let table = |(name, per_second)| Keyed::new(bucket(per_second, DEEP), 64).shared(name, &backend);
+        Self {
+            buckets: [("a", 64), ("b", 80), ("c", 7)].map(table),
+            window: Keyed::new(FixedWindow::new(Rate::per_second(1_000_000)), 64).shared("window", &backend),
+            plan: Keyed::new(Budget::new(1 << 40), 64).shared("plan", &backend),
+            busy: Keyed::new(InFlight::new(1 << 40), 64).shared("busy", &backend),
+            backend,
+        }
+    }
+}
+
+async fn run(job: usize, key: u64, limits: &Limits, mut bare: MultiplexedConnection) {
+    let Limits { backend, buckets: [a, b, c], window, plan, busy } = limits;
+    let four = async |second: &Table<Gcra>| {
+        all((a.key(key), second.key(key), window.key(key), plan.key(key))).decide().await.is_ok()
     };
-    decision.expect("every decision admits").release().await.expect("it answers");
+    assert!(match job {
+        0 => redis::cmd("PING").exec_async(&mut bare).await.is_ok(),
+        1 => redis::cmd("INCR").arg(key).exec_async(&mut bare).await.is_ok(),
+        2 => a.key(key).decide().await.is_ok(),
+        3 => four(b).await,
+        4 => four(c).await,
+        _ => {
+            let passed =
+                all((a.key(key), busy.key(key), window.key(key), plan.key(key))).decide().await.is_ok();
+            passed && backend.flush().await.is_ok()
+        }
+    });
 }
 
 /// The processor time that the server has used.
@@ -48,16 +74,16 @@ fn server_secs(server: &Server) -> f64 {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let server = Server::start();
-    let redis = Redis::connect(server.url()).await?;
+    let limits = Limits::new(Redis::connect(server.bare_url()).await?.into());
     let info =
-        server.url().into_connection_info()?.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        server.bare_url().into_connection_info()?.set_tcp_settings(TcpSettings::default().set_nodelay(true));
     let bare = redis::Client::open(info)?.get_multiplexed_async_connection().await?;
     // The seconds for each call: by the wall clock, and of the server's processor.
     let time = async |job, callers: u64, each: u64| {
         let (used, start) = (server_secs(&server), Instant::now());
         let caller = async |key| {
             for _ in 0..each {
-                run(job, key, &redis, bare.clone()).await;
+                run(job, key, &limits, bare.clone()).await;
             }
         };
         join_all((0..callers).map(caller)).await;

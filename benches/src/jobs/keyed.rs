@@ -6,11 +6,12 @@ use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use catraca::{Budget, DefaultClock, Gcra, Keyed, Reason};
+use catraca::{Backend, Budget, DefaultClock, Gcra, Keyed, Reason};
 use governor::RateLimiter;
 
 use super::{DEEP, bucket, quota};
 use crate::policies::calls::{Message, Owner, Sender};
+use crate::policies::now;
 use crate::policies::synergy::Synergy;
 use crate::{Contender, Job, Timer, count, race};
 
@@ -164,6 +165,22 @@ fn four_limits() -> Job {
     Job { name: "Four keyed limits".into(), contenders, rivals: 1 }
 }
 
+/// The same `all` as in `four_limits`, on the memory backend.
+fn four_shared_limits() -> Job {
+    let shared = || {
+        let tables = [1_000; 4].map(|keys| our_table::<u64>(keys).shared("limit", &Backend::memory()));
+        Arc::new(Traffic::<u64>::new(1_000)).timer(tables, |[a, b, c, d], key| {
+            now(catraca::all((a.key(key), b.key(key), c.key(key), d.key(key))).decide()).is_ok()
+        })
+    };
+    let unshared = Contender { name: "catraca, unshared", ..four_limits().contenders.remove(0) };
+    Job {
+        name: "Four shared limits, in memory".into(),
+        contenders: vec![contender("catraca", shared), unshared],
+        rivals: 0,
+    }
+}
+
 /// Times calls on keys never seen before, in runs of at most a million on a table from `new`.
 fn strangers<T: Sync + 'static>(new: fn() -> T, call: impl Fn(&T, u64) -> bool + Sync + 'static) -> Timer {
     Box::new(move |threads, calls| {
@@ -212,13 +229,20 @@ fn synergy() -> Timer {
     let traffic: Vec<String> = (0..NUMBERS).map(|n| (5_511_900_000_000 + n).to_string()).collect();
     Box::new(move |threads, calls| {
         let time = |calls| {
-            let policy = Synergy::new(NUMBERS as usize, DefaultClock, DefaultClock);
+            let policy = Synergy::new(&Backend::memory(), NUMBERS as usize, DefaultClock, DefaultClock);
             let send = |id: &String| {
                 let (org, plan) = (&id[id.len() - 3..], Budget::new(1 << 40));
                 let (owner, sender) = (Owner::Known, Sender::Automated);
-                policy
-                    .send(&Message { org, api_key: "key-0001", id, location: "gru", owner, sender, plan })
-                    .is_ok()
+                now(policy.send(&Message {
+                    org,
+                    api_key: "key-0001",
+                    id,
+                    location: "gru",
+                    owner,
+                    sender,
+                    plan,
+                }))
+                .is_ok()
             };
             assert!(traffic.iter().all(send));
             race(threads, calls, |thread, calls| {
@@ -240,7 +264,7 @@ pub fn jobs() -> Vec<Job> {
         integers.contenders.push(contender("a random memory read", move || memory_read(keys)));
         jobs.extend([integers, known::<String>(format!("Keyed, {size} texts"), keys)]);
     }
-    jobs.push(four_limits());
+    jobs.extend([four_limits(), four_shared_limits()]);
     jobs.extend(new_keys());
     jobs.push(Job {
         name: "A whole Synergy send".into(),

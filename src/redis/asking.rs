@@ -1,0 +1,141 @@
+//! The steps of a decision that has members on Redis.
+//!
+//! 1. Look at the local members, and at what the shared ones remember. If one is sure to refuse, that is all.
+//! 2. Charge the local members, so that they hold while Redis is asked and keep a flood from reaching it.
+//! 3. Ask. On a refusal or a failure, give the local charges back.
+//! 4. After a failure, decide again with the members' `OnFailure` in place of the calls that failed.
+
+use core::task::{Context, Poll, ready};
+use std::boxed::Box;
+
+use super::call::Operation;
+use super::round::{Round, Stage};
+use crate::claim::{AnyClaim, Pending, Settle, summed};
+use crate::refusal::Refusal;
+use crate::shared::{Denied, OnFailure, RedisFailure};
+use crate::store::Pass;
+
+/// A decision that is waiting for Redis.
+pub(crate) struct Asking<P: Settle, L> {
+    why: Why<P, L>,
+    round: Box<Round>,
+}
+
+enum Why<P: Settle, L> {
+    /// To charge. These are the permits, if it does.
+    Take(Pending<P>),
+    /// The claim is refused, but another member's memory is too old to say which refusal to report.
+    Read(Refusal<L>),
+}
+
+/// Carries a round through a claim.
+fn pass<T>(round: &mut Box<Round>, stage: Stage, through: impl FnOnce(&mut Pass) -> T) -> T {
+    round.restart(stage);
+    let mut pass = Pass { round: Some(core::mem::take(round)), ..Pass::default() };
+    let result = through(&mut pass);
+    *round = pass.round.unwrap_or_default();
+    result
+}
+
+/// What `through` gives once it has Redis's states, or `None` if it meets nothing on Redis.
+pub(crate) fn poll_read<T>(
+    sent: &mut Option<Box<Round>>,
+    through: impl Fn(&mut Pass) -> T,
+    context: &Context<'_>,
+) -> Poll<Option<Result<T, RedisFailure>>> {
+    let round = match sent {
+        Some(round) => round,
+        None => {
+            let mut round = Round::listing();
+            pass(&mut round, Stage::List, &through);
+            if round.words.is_empty() {
+                return Poll::Ready(None);
+            }
+            round.send(Operation::Read)?;
+            sent.insert(round)
+        }
+    };
+    ready!(round.poll(context));
+    Poll::Ready(Some(round.failure().map_or_else(|| Ok(pass(round, Stage::Learn, through)), Err)))
+}
+
+impl<P: Settle, L: Copy> Asking<P, L> {
+    /// Goes on from the claim's first look, which gathered `round`.
+    #[inline(never)]
+    pub(crate) fn start<C: AnyClaim<Permit = P, Label = L>>(
+        claim: &C,
+        looked: Result<C::Plan, Refusal<L>>,
+        mut round: Box<Round>,
+    ) -> Result<Box<Self>, Denied<L>> {
+        let (operation, why) = match looked {
+            Err(refusal) if round.is_in_doubt() => (Operation::Read, Why::Read(refusal)),
+            looked => {
+                let permits =
+                    looked.and_then(|plan| claim.commit(plan)).map_err(|refusal| summed(claim, refusal))?;
+                (Operation::Take, Why::Take(Pending::new(permits)))
+            }
+        };
+        round.send(operation)?;
+        Ok(Box::new(Self { why, round }))
+    }
+
+    #[inline(never)]
+    pub(crate) fn poll<C: AnyClaim<Permit = P, Label = L>>(
+        asking: &mut Option<Box<Self>>,
+        claim: &C,
+        context: &Context<'_>,
+    ) -> Poll<Result<P, Denied<L>>> {
+        loop {
+            ready!(asking.as_ref().map_or(Poll::Pending, |asking| asking.round.poll(context)));
+            let Some(Self { why, mut round }) = asking.take().map(|asking| *asking) else {
+                return Poll::Pending;
+            };
+            let refusal = match why {
+                Why::Take(permits) => return Poll::Ready(taken(claim, permits, round)),
+                Why::Read(refusal) => refusal,
+            };
+            pass(&mut round, Stage::Learn, |pass| claim.look(pass).map(drop))?;
+            if round.failure().is_some() {
+                round.absorb_failures();
+                return Poll::Ready(Err(refusal.into()));
+            }
+            // What refused has been lifted meanwhile. Redis has just been heard, so a refusal now is sure.
+            let mut round = Box::default();
+            let plan = pass(&mut round, Stage::Gather, |pass| claim.look(pass))?;
+            *asking = Some(Self::start(claim, Ok(plan), round)?);
+        }
+    }
+}
+
+fn taken<C: AnyClaim>(
+    claim: &C,
+    permits: Pending<C::Permit>,
+    mut round: Box<Round>,
+) -> Result<C::Permit, Denied<C::Label>> {
+    let (failure, is_refused) = (round.failure(), round.is_refused());
+    if failure.is_none() && !is_refused {
+        // The local members refuse here if this request has taken their last unit, which is no matter.
+        let _ = pass(&mut round, Stage::Learn, |pass| claim.look(pass).map(drop));
+        round.keep();
+        return Ok(permits.keep());
+    }
+    drop(permits);
+    let verdict = pass(&mut round, Stage::Learn, |pass| claim.look(pass).map(drop));
+    match failure {
+        _ if is_refused => {
+            round.absorb_failures();
+            Err(verdict.err().map_or(RedisFailure::Reply.into(), Denied::Refused))
+        }
+        Some(failure)
+            if matches!(failure, RedisFailure::Overloaded) || round.on_failure == Some(OnFailure::Refuse) =>
+        {
+            Err(failure.into())
+        }
+        _ => {
+            round.absorb_failures();
+            let permits = pass(&mut round, Stage::FallBack, |pass| claim.look(pass))
+                .and_then(|plan| claim.commit(plan));
+            Ok(permits.inspect(|_| round.keep()).map_err(|refusal| summed(claim, refusal))?)
+        }
+    }
+}

@@ -1,0 +1,24 @@
+-- What a script starts with. The files of the rules that its call needs come next, and then after.lua.
+--
+-- A rule is a table in `rules`, under the kind that its keys have. Its state is three numbers. Each of its
+-- functions gets the `figures` that the Rust rule packed, as doubles after the cost, and then the state.
+--
+--   charge(figures, state)             The state after the charge, or nothing if it refuses.
+--   refund(figures, receipt, state)    Likewise success and failure, and without a receipt reset, trip and set.
+--                                      The new state, or nothing to leave it. A rule may lack any of these.
+--   expiry(state)                      The millisecond from which the key says nothing, or nothing to keep it.
+--   follow(cost, part, whole)          Brings a part into step with its whole. Each is a state as a list.
+--
+-- A rule that is not one string in Redis has `load` and `write` in place of `expiry`.
+local rules = {}
+local call, floor = redis.call, math.floor
+
+local time = redis.call('TIME')
+local now_sec, now_ns = time[1] + 0, time[2] * 1000
+local now_ms = now_sec * 1000 + floor(now_ns / 1e6)
+
+-- The packed receipt of a charge: its second and nanosecond, and the state that it left.
+local function open(receipt)
+  return struct.unpack('<ddddd', receipt)
+end
+

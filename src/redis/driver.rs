@@ -1,0 +1,335 @@
+//! The task that owns the connections. It outlives its callers, so a caller that gives up takes no connection and
+//! no attempt to make one with it. Jobs reach each node in the order in which they reached the driver.
+
+use core::future::poll_fn;
+use core::pin::{Pin, pin};
+use core::sync::atomic::Ordering::Relaxed;
+use core::task::{Context, Poll};
+use core::time::Duration;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+use std::vec::Vec;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Sleep, sleep};
+
+use super::Common;
+use super::call::{Call, Effect, Entry, Job, Operation, Receipt, Reply};
+use super::handshake::Mode;
+use super::node::{Event, Node};
+use super::script::Scripts;
+use super::topology::Topology;
+use super::url::Seeds;
+use crate::shared::RedisFailure;
+
+/// With this many calls on one node, a missed deadline is the queue's doing and not Redis's.
+const LONG_BACKLOG: usize = 1_000;
+/// After a gap this long, a connection may have closed without the runtime having looked at its socket.
+const IDLE: Duration = Duration::from_millis(2);
+
+pub(super) type Answer = oneshot::Sender<Result<(), RedisFailure>>;
+
+pub(super) enum Message {
+    Job(Job),
+    Ready(Answer),
+    Flush(Answer),
+}
+
+struct Flush {
+    /// It waits for the jobs with lower numbers.
+    before: u64,
+    result: Result<(), RedisFailure>,
+    answer: Answer,
+}
+
+pub(super) struct Driver {
+    common: Arc<Common>,
+    topology: Topology,
+    scripts: Scripts,
+    /// Jobs that have nowhere to go until the next tick, and why if that is known.
+    parked: Vec<(Job, Option<RedisFailure>)>,
+    /// The calls that callers wait for, in the order of their deadlines.
+    awaited: VecDeque<Arc<Call>>,
+    /// The numbers of the jobs in the background.
+    unsettled: BTreeSet<u64>,
+    /// Slots that are held, each with the time of its next renewal.
+    leases: Vec<(Instant, Arc<Entry>)>,
+    readies: Vec<(Instant, Answer)>,
+    flushes: Vec<Flush>,
+    jobs: u64,
+    replies: u64,
+    ticked: Instant,
+    /// The last time that this task was kept from running.
+    starved: Option<Instant>,
+    is_abandoned: bool,
+}
+
+impl Driver {
+    pub(super) fn new(seeds: Seeds, common: Arc<Common>) -> Self {
+        Self {
+            topology: Topology::new(seeds, &common.options),
+            common,
+            scripts: Scripts::default(),
+            parked: Vec::new(),
+            awaited: VecDeque::new(),
+            unsettled: BTreeSet::new(),
+            leases: Vec::new(),
+            readies: Vec::new(),
+            flushes: Vec::new(),
+            jobs: 0,
+            replies: 0,
+            ticked: Instant::now(),
+            starved: None,
+            is_abandoned: false,
+        }
+    }
+
+    pub(super) async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
+        let (mut timer, mut sent) = (pin!(sleep(self.tick_length())), Instant::now());
+        while !(self.is_abandoned && self.unsettled.is_empty()) {
+            poll_fn(|context| self.poll(context, &mut inbox, timer.as_mut())).await;
+            if sent.elapsed() > IDLE && self.topology.nodes.iter().any(|node| !node.waiting.is_empty()) {
+                // A call that is put on a dead connection cannot be sent again, so let the close be seen first.
+                for _ in 0..2 {
+                    tokio::task::yield_now().await;
+                }
+                poll_fn(|context| Poll::Ready(self.poll_nodes(context))).await;
+            }
+            for node in &mut self.topology.nodes {
+                if !node.waiting.is_empty() {
+                    sent = Instant::now();
+                }
+                node.send(&mut self.scripts, &self.common.options);
+            }
+            self.answer();
+        }
+    }
+
+    fn tick_length(&self) -> Duration {
+        (self.common.options.deadline / 10).clamp(Duration::from_millis(1), Duration::from_millis(50))
+    }
+
+    fn poll(
+        &mut self,
+        context: &mut Context<'_>,
+        inbox: &mut mpsc::UnboundedReceiver<Message>,
+        mut timer: Pin<&mut Sleep>,
+    ) -> Poll<()> {
+        // Replies first, so that no deadline is missed for one that has arrived.
+        let (mut has_news, mut messages) = (self.poll_nodes(context), Vec::new());
+        if timer.as_mut().poll(context).is_ready() {
+            self.tick();
+            let due = self
+                .awaited
+                .front()
+                .map(|call| self.common.options.deadline.saturating_sub(call.made.elapsed()));
+            timer.reset(tokio::time::Instant::now() + due.unwrap_or(Duration::MAX).min(self.tick_length()));
+            has_news = true;
+        }
+        if !self.is_abandoned && inbox.poll_recv_many(context, &mut messages, usize::MAX).is_ready() {
+            (has_news, self.is_abandoned) = (true, messages.is_empty());
+        }
+        for message in messages {
+            match message {
+                Message::Job(job) => self.accept(job),
+                Message::Ready(answer) => self.readies.push((Instant::now(), answer)),
+                Message::Flush(answer) => {
+                    self.flushes.push(Flush { before: self.jobs, result: Ok(()), answer })
+                }
+            }
+        }
+        if has_news { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn poll_nodes(&mut self, context: &mut Context<'_>) -> bool {
+        let mut events = Vec::new();
+        let has_news =
+            self.topology.nodes.iter_mut().fold(false, |news, node| node.poll(context, &mut events) | news);
+        self.handle(events);
+        has_news
+    }
+
+    fn accept(&mut self, mut job: Job) {
+        (job.number, self.jobs) = (self.jobs, self.jobs + 1);
+        if job.call.operation.is_awaited() {
+            self.awaited.push_back(Arc::clone(&job.call));
+            let options = &self.common.options;
+            let _ = self.topology.owner(job.call.cluster_slot(), options).map(|node| node.probe(options));
+        } else if job.call.operation != Operation::Renew {
+            self.unsettled.insert(job.number);
+        }
+        self.route(job);
+    }
+
+    fn start(&mut self, call: Arc<Call>) {
+        Job::new(call, &self.common).into_iter().for_each(|job| self.accept(job));
+    }
+
+    /// Queues a job on its node. If that is down, a caller is told at once, and the end of a permit waits.
+    fn route(&mut self, job: Job) {
+        let (options, operation) = (&self.common.options, job.call.operation);
+        let can_wait = !operation.is_awaited() && operation != Operation::Renew;
+        let failure = match self.topology.owner(job.call.cluster_slot(), options) {
+            _ if job.call.is_moot() => RedisFailure::Stopped,
+            Ok(node) => match node.down(options).filter(|_| !can_wait) {
+                Some(failure) => failure,
+                None => return node.waiting.push_back(job),
+            },
+            Err(Some(failure)) if !can_wait => failure,
+            Err(failure) => return self.parked.push((job, failure)),
+        };
+        self.finish(&job, Err(failure), Effect::Nothing);
+    }
+
+    fn route_in_order(&mut self, mut jobs: Vec<Job>) {
+        jobs.sort_by_key(|job| job.number);
+        jobs.into_iter().for_each(|job| self.route(job));
+    }
+
+    fn finish(&mut self, job: &Job, outcome: Result<Reply, RedisFailure>, effect: Effect) {
+        let call = &job.call;
+        let mut undoing = Vec::new();
+        if call.operation == Operation::Take {
+            let renewal = Instant::now() + self.common.options.lease / 3;
+            let leases = call
+                .entries
+                .iter()
+                .filter(|entry| entry.script.has_leases && matches!(effect, Effect::Charged(_)));
+            self.leases.extend(leases.map(|entry| (renewal, Arc::clone(entry))));
+            undoing = call.had(effect);
+        }
+        match outcome {
+            Ok(reply) => call.tell(Ok(reply)),
+            Err(failure) => {
+                let flushes = self.flushes.iter_mut().filter(|flush| job.number < flush.before);
+                flushes
+                    .filter(|_| self.unsettled.contains(&job.number))
+                    .for_each(|flush| flush.result = Err(failure.clone()));
+                job.fail(failure);
+            }
+        }
+        self.unsettled.remove(&job.number);
+        undoing.into_iter().for_each(|undo| self.start(undo));
+    }
+
+    fn handle(&mut self, events: Vec<Event>) {
+        let mut again = Vec::new();
+        for event in events {
+            match event {
+                Event::Answered(job, value) => {
+                    self.replies += 1;
+                    let reply = Reply::parse(&value, job.call.entries.len(), self.replies);
+                    let effect = match &reply {
+                        Ok(reply) if reply.charged => Effect::Charged(reply.clone()),
+                        Ok(_) => Effect::Nothing,
+                        Err(_) => Effect::Unknown,
+                    };
+                    self.finish(&job, reply, effect);
+                }
+                Event::Rejected(job, failure) => self.finish(&job, Err(failure), Effect::Nothing),
+                // Freeing a slot twice does no harm, where a charge, a refund or an outcome would count twice.
+                Event::Lost(job, _) if job.call.operation == Operation::Release => again.push(job),
+                Event::Lost(job, failure) => self.finish(&job, Err(failure), Effect::Unknown),
+                Event::Redirected { mut job, to, has_moved } => {
+                    let to = self.topology.place_of(to, false);
+                    if has_moved {
+                        self.topology.moved(job.call.cluster_slot(), to);
+                    }
+                    job.is_asking = !has_moved;
+                    self.topology.nodes[to].waiting.push_back(job);
+                }
+                Event::Split(job, failure) => {
+                    job.call.held_up_by(failure.clone());
+                    self.parked.push((job, Some(failure)));
+                }
+                Event::Opened(mode) => self.common.is_one_server.store(mode != Mode::Cluster, Relaxed),
+                Event::Map(map) => {
+                    again.extend(self.topology.apply(map));
+                    again.extend(self.parked.drain(..).map(|(job, _)| job));
+                }
+            }
+        }
+        again.extend(self.topology.nodes.iter_mut().flat_map(Node::take_disappointed));
+        again.iter_mut().for_each(|job| job.is_asking = false);
+        self.route_in_order(again);
+    }
+
+    fn tick(&mut self) {
+        let (now, common, mut events) = (Instant::now(), Arc::clone(&self.common), Vec::new());
+        let (options, mut passed) = (&common.options, now - self.ticked);
+        // Time in which this task could not read its sockets is no sign that Redis is silent.
+        if passed > 3 * self.tick_length() {
+            (self.starved, passed) = (Some(now), Duration::ZERO);
+        }
+        self.ticked = now;
+        self.topology.nodes.iter_mut().for_each(|node| node.tick(passed, options, &mut events));
+        self.handle(events);
+
+        while let Some(call) = self
+            .awaited
+            .front()
+            .filter(|call| call.outcome().is_some() || now - call.made >= options.deadline)
+            .cloned()
+        {
+            self.awaited.pop_front();
+            if call.outcome().is_none() {
+                call.tell(Err(self.why_late(&call)));
+            }
+        }
+        let is_over = |job: &Job| job.call.is_moot() || now - job.call.made >= options.lease;
+        let mut over = Vec::new();
+        for node in self.topology.nodes.iter_mut().filter(|node| node.waiting.iter().any(is_over)) {
+            let (ended, waiting): (VecDeque<_>, _) = node.waiting.drain(..).partition(is_over);
+            over.extend(ended.into_iter().map(|job| (job, node.down(options))));
+            node.waiting = waiting;
+        }
+        over.extend(self.parked.extract_if(.., |(job, _)| is_over(job)));
+        for (job, failure) in over {
+            self.finish(&job, Err(failure.unwrap_or(RedisFailure::Deadline)), Effect::Nothing);
+        }
+        let parked = self.parked.drain(..).map(|(job, _)| job).collect();
+        self.route_in_order(parked);
+        self.renew_leases(now);
+        self.topology.survey(options);
+    }
+
+    /// A flood must not be able to pass for an outage, since an `OnFailure` would then let it through.
+    fn why_late(&mut self, call: &Arc<Call>) -> RedisFailure {
+        let options = &self.common.options;
+        let was_starved = self.starved.is_some_and(|starved| starved >= call.made);
+        match self.topology.owner(call.cluster_slot(), options) {
+            Ok(node)
+                if node.silence < options.deadline / 2 && (was_starved || node.backlog() >= LONG_BACKLOG) =>
+            {
+                RedisFailure::Overloaded
+            }
+            _ => call.take_obstacle().unwrap_or(RedisFailure::Deadline),
+        }
+    }
+
+    fn renew_leases(&mut self, now: Instant) {
+        self.leases.retain(|(_, entry)| !entry.is_released.load(Relaxed));
+        let mut renewals = Vec::new();
+        for (due, entry) in self.leases.iter_mut().filter(|(due, _)| *due <= now) {
+            *due = now + self.common.options.lease / 3;
+            renewals.push(Call::ending(Operation::Renew, entry, Receipt::default()));
+        }
+        renewals.into_iter().for_each(|renewal| self.start(renewal));
+    }
+
+    /// Answers the callers of `ready` and `flush` whose wait is over.
+    fn answer(&mut self) {
+        let first_unsettled = self.unsettled.first().copied().unwrap_or(u64::MAX);
+        for flush in self.flushes.extract_if(.., |flush| flush.before <= first_unsettled) {
+            let _ = flush.answer.send(flush.result);
+        }
+        for (since, answer) in core::mem::take(&mut self.readies) {
+            let is_late = since.elapsed() > self.common.options.patience();
+            match self.topology.readiness(since).or(is_late.then_some(Err(RedisFailure::Deadline))) {
+                Some(result) => drop(answer.send(result)),
+                None => self.readies.push((since, answer)),
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! One open connection, and the calls that are on it.
+//!
+//! The redis crate's managers learn of a closed connection from the call that fails on it, and its cluster client
+//! sends a call again when the reply is lost. Neither will do for a charge, so this uses its bare connection.
+
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+use std::boxed::Box;
+use std::collections::{HashSet, VecDeque};
+use std::string::String;
+use std::vec::Vec;
+
+use ::redis::aio::MultiplexedConnection;
+use ::redis::{PushInfo, PushKind, RedisError, RedisResult, Value};
+use tokio::sync::mpsc;
+use tokio::task::coop::unconstrained;
+
+use super::call::Job;
+use super::handshake::{Mode, Opened};
+use super::script::Scripts;
+
+/// The calls that may be sent and unanswered. The rest wait here, where one that misses its deadline costs Redis
+/// nothing, so an overload does not feed itself.
+pub(super) const MOST_UNANSWERED: usize = 4_096;
+/// A batch is answered as one, so it must be small enough to show that a busy Redis is alive.
+const MOST_IN_A_BATCH: usize = 64;
+
+pub(super) type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+pub(super) struct Link {
+    pub(super) connection: MultiplexedConnection,
+    pub(super) mode: Mode,
+    pushes: mpsc::UnboundedReceiver<PushInfo>,
+    /// The scripts that have been sent whole, by their SHA.
+    loaded: HashSet<String>,
+    batches: VecDeque<Batch>,
+    pub(super) unanswered: usize,
+}
+
+struct Batch {
+    jobs: Vec<Job>,
+    replies: Pending<RedisResult<Vec<Value>>>,
+}
+
+impl Link {
+    pub(super) fn new(Opened { connection, pushes, mode, .. }: Opened) -> Self {
+        Self { connection, mode, pushes, loaded: HashSet::new(), batches: VecDeque::new(), unanswered: 0 }
+    }
+
+    pub(super) fn forget_scripts(&mut self) {
+        self.loaded.clear();
+    }
+
+    /// Sends as many of the jobs as there is room for, in order.
+    pub(super) fn send(&mut self, waiting: &mut VecDeque<Job>, scripts: &mut Scripts) {
+        while !waiting.is_empty() && self.unanswered < MOST_UNANSWERED {
+            let jobs: Vec<Job> = waiting.drain(..waiting.len().min(MOST_IN_A_BATCH)).collect();
+            let mut commands = ::redis::Pipeline::with_capacity(jobs.len());
+            for job in &jobs {
+                if job.is_asking {
+                    commands.cmd("ASKING");
+                }
+                let lua = scripts.for_call(&job.call);
+                commands.add_command(if self.loaded.contains(&lua.sha) {
+                    job.call.command("EVALSHA", &lua.sha)
+                } else {
+                    self.loaded.insert(lua.sha.clone());
+                    job.call.command("EVAL", &lua.source)
+                });
+            }
+            let mut connection = self.connection.clone();
+            let mut replies: Pending<_> = Box::pin(unconstrained(async move {
+                connection.send_packed_commands(&commands, 0, commands.len()).await
+            }));
+            // The first poll is what queues a batch on the connection, so it cannot be left until the batch's turn.
+            if let Poll::Ready(early) = replies.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                replies = Box::pin(core::future::ready(early));
+            }
+            self.unanswered += jobs.len();
+            self.batches.push_back(Batch { jobs, replies });
+        }
+    }
+
+    /// The jobs of the next batch with their replies, or why the connection has ended.
+    pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Vec<(Job, Value)>, RedisError>> {
+        if let Some(Poll::Ready(replies)) =
+            self.batches.front_mut().map(|batch| batch.replies.as_mut().poll(context))
+        {
+            let mut replies = replies?.into_iter();
+            let jobs = self.batches.pop_front().map_or_else(Vec::new, |batch| batch.jobs);
+            self.unanswered -= jobs.len();
+            let with_reply = |job: Job| {
+                let reply = replies.nth(job.is_asking.into()).unwrap_or(Value::Nil);
+                (job, reply)
+            };
+            return Poll::Ready(Ok(jobs.into_iter().map(with_reply).collect()));
+        }
+        while let Poll::Ready(push) = self.pushes.poll_recv(context) {
+            if push.is_none_or(|push| push.kind == PushKind::Disconnection) {
+                return Poll::Ready(Err(std::io::Error::from(std::io::ErrorKind::ConnectionReset).into()));
+            }
+        }
+        Poll::Pending
+    }
+
+    /// Closes the connection, and gives the jobs that it never answered.
+    pub(super) fn close(self) -> impl Iterator<Item = Job> {
+        self.batches.into_iter().flat_map(|batch| batch.jobs)
+    }
+}

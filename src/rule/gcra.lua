@@ -1,0 +1,84 @@
+-- gcra.rs and grid.rs. The state is the second and the nanosecond at which the bucket is full.
+-- A double is exact only to 2^53, so a wide figure is two: how many times 10^9 goes into it, and the rest.
+do
+  local function add(high, low, more_high, more_low)
+    high, low = high + more_high, low + more_low
+    if low >= 1e9 then return high + 1, low - 1e9 elseif low < 0 then return high - 1, low + 1e9 end
+    return high, low
+  end
+
+  local function less(high, low, than_high, than_low)
+    return high < than_high or (high == than_high and low < than_low)
+  end
+
+  -- Where the figures of an interval that is not whole nanoseconds begin.
+  local GRID = 41
+
+  -- For a time: how much less the grid has rounded off it than the most that it can. Then what the charge's span
+  -- lost to rounding, and a whole nanosecond. All three are in `count`ths of a nanosecond.
+  local function on_grid(sec, ns, figures)
+    -- (sum + step * times) modulo a figure, by doubling.
+    local function add_times(sum_high, sum_low, step_high, step_low, times, mod_high, mod_low)
+      while times > 0 do
+        if times % 2 == 1 then
+          sum_high, sum_low = add(sum_high, sum_low, step_high, step_low)
+          if not less(sum_high, sum_low, mod_high, mod_low) then
+            sum_high, sum_low = add(sum_high, sum_low, -mod_high, -mod_low)
+          end
+        end
+        step_high, step_low = add(step_high, step_low, step_high, step_low)
+        if not less(step_high, step_low, mod_high, mod_low) then
+          step_high, step_low = add(step_high, step_low, -mod_high, -mod_low)
+        end
+        times = floor(times / 2)
+      end
+      return sum_high, sum_low
+    end
+    local lost_high, lost_low, count_high, count_low, period_high, period_low, second_high, second_low,
+      giga_high, giga_low = struct.unpack('<dddddddddd', figures, GRID)
+    local past_high, past_low = add(count_high, count_low, 0, -1)
+    past_high, past_low = add_times(past_high, past_low, count_high, count_low, ns, period_high, period_low)
+    past_high, past_low = add_times(past_high, past_low, second_high, second_low, sec, period_high, period_low)
+    local high, low = add_times(0, 0, giga_high, giga_low, past_high, count_high, count_low)
+    high, low = add_times(high, low, 0, 1, past_low, count_high, count_low)
+    return high, low, lost_high, lost_low, count_high, count_low
+  end
+
+  rules.gcra = {
+    charge = function(figures, sec, ns)
+      local _, span_sec, span_ns, depth_sec, depth_ns = struct.unpack('<ddddd', figures)
+      if less(sec, ns, now_sec, now_ns) then sec, ns = now_sec, now_ns end
+      if #figures > GRID and less(on_grid(sec, ns, figures)) then span_ns = span_ns + 1 end
+      sec, ns = add(sec, ns, span_sec, span_ns)
+      local most_sec, most_ns = add(now_sec, now_ns, depth_sec, depth_ns)
+      if not less(most_sec, most_ns, sec, ns) then return sec, ns, 0 end
+    end,
+
+    refund = function(figures, receipt, full_sec, full_ns)
+      local _, span_sec, span_ns = struct.unpack('<ddd', figures)
+      local at_sec, at_ns = open(receipt)
+      if less(now_sec, now_ns, at_sec, at_ns) then at_sec, at_ns = now_sec, now_ns end
+      local due_sec, due_ns = add(at_sec, at_ns, span_sec, span_ns)
+      if less(due_sec, due_ns, now_sec, now_ns) or not less(now_sec, now_ns, full_sec, full_ns) then return end
+      local sec, ns = add(full_sec, full_ns, add(now_sec, now_ns, -due_sec, -due_ns))
+      if #figures > GRID and not less(sec, ns, now_sec, now_ns) then
+        -- Of that nanosecond and its two neighbours, the first that gains nothing.
+        local room_high, room_low, lost_high, lost_low, count_high, count_low = on_grid(full_sec, full_ns, figures)
+        room_high, room_low = add(room_high, room_low, lost_high, lost_low)
+        local earlier_sec, earlier_ns = add(sec, ns, 0, -1)
+        local high, low = on_grid(earlier_sec, earlier_ns, figures)
+        if not less(room_high, room_low, add(high, low, count_high, count_low)) then
+          sec, ns = earlier_sec, earlier_ns
+        elseif less(room_high, room_low, on_grid(sec, ns, figures)) then
+          sec, ns = add(sec, ns, 0, 1)
+        end
+      end
+      if less(sec, ns, now_sec, now_ns) then return now_sec, now_ns, 0 end
+      if less(sec, ns, full_sec, full_ns) then return sec, ns, 0 end
+    end,
+
+    reset = function() return 0, 0, 0 end,
+
+    expiry = function(sec, ns) return sec * 1000 + floor(ns / 1e6) end,
+  }
+end

@@ -1,0 +1,60 @@
+//! A rule as Redis runs it. The arithmetic is in the Lua file beside each rule's own.
+
+use super::Rule;
+use crate::refusal::Refusal;
+
+/// A rule's Lua, and what the backend must know of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Script {
+    /// The rule's name in keys, and in the script's table of rules.
+    pub kind: &'static str,
+    /// The file.
+    pub lua: &'static str,
+    /// Whether a charge can be given back.
+    pub has_refunds: bool,
+    /// Whether a charge is a lease, which lasts while its permit renews it.
+    pub has_leases: bool,
+}
+
+/// A rule and a cost, whatever the rule. Each method is the [`Rule`]'s of that name.
+#[expect(missing_docs, clippy::missing_errors_doc, reason = "`Rule` has them")]
+pub trait Scripted: Send + Sync {
+    fn script(&self) -> Script;
+    fn cost(&self) -> u64;
+    /// The cost, and then `script_figures`.
+    fn figures(&self, figure: &mut dyn FnMut(u64));
+    /// `word_of_stored`.
+    fn word(&self, stored: [u64; 3], time: &dyn Fn(u64) -> u64) -> u64;
+    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
+    fn remaining(&self, word: u64, now: u64) -> u64;
+}
+
+impl<R: Rule> Scripted for (R, u64) {
+    fn script(&self) -> Script {
+        R::SCRIPT
+    }
+
+    fn cost(&self) -> u64 {
+        self.1
+    }
+
+    fn figures(&self, figure: &mut dyn FnMut(u64)) {
+        figure(self.1);
+        self.0.script_figures(self.1, figure);
+    }
+
+    fn word(&self, stored: [u64; 3], time: &dyn Fn(u64) -> u64) -> u64 {
+        R::word_of_stored(stored, |nanos| time(nanos).min(LAST_TIME))
+    }
+
+    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {
+        Ok(self.0.charge(word, self.1, || now)?.word)
+    }
+
+    fn remaining(&self, word: u64, now: u64) -> u64 {
+        self.0.remaining(word, || now)
+    }
+}
+
+/// The latest time that every rule's word can hold, whatever a damaged key says.
+const LAST_TIME: u64 = ((1 << 43) - 2) * super::MILLI;

@@ -1,0 +1,176 @@
+use core::fmt;
+use core::ops::Deref;
+
+use super::{Decide, Denied, RedisFailure, Shared, SharedAddress};
+use crate::claim::{AnyClaim, Claim, Remote, StoreClaim};
+use crate::refusal::Refusal;
+use crate::rule::{Breaker, Budget, Rule};
+use crate::store::{Handle, LocalStore, Pass, Store, Visitor};
+#[cfg(feature = "redis")]
+use crate::{redis::Operation, rule::budget::MAX_SPENT, store::Terms};
+
+/// A claim on a [`Shared`] store: perhaps with a key, a cost, another rule, or a partition's share.
+///
+/// Its verb is [`decide`](Decide::decide). Whatever else must ask Redis is async too.
+#[must_use = "a claim does nothing until it is decided"]
+pub struct SharedClaim<P: Handle>(StoreClaim<P>);
+
+impl<P: Handle> SharedClaim<P> {
+    #[inline]
+    pub(super) fn new(store: P, address: <P::Target as Store>::Address) -> Self {
+        Self(StoreClaim::new(store, address))
+    }
+
+    /// See [`StoreClaim::cost`].
+    #[inline]
+    pub fn cost(self, cost: u64) -> Self {
+        Self(self.0.cost(cost))
+    }
+
+    /// See [`StoreClaim::rule`].
+    #[inline]
+    pub fn rule(self, rule: P::Rule) -> Self {
+        Self(self.0.rule(rule))
+    }
+
+    /// Does not compile: it is here for its error, which says to use `decide`.
+    #[doc(hidden)]
+    pub fn try_acquire<T>(&self) -> Result<T, Refusal>
+    where
+        Self: Claim<Permit = T, Label = ()>,
+    {
+        Claim::try_acquire(self)
+    }
+
+    /// Charges nothing, and so limits nothing: it only tells whether the claim would pass now. The call that
+    /// limits is [`decide`](Decide::decide).
+    ///
+    /// # Errors
+    /// The refusal that `decide` would give, or a failure of Redis.
+    pub async fn check(&self) -> Result<(), Denied> {
+        self.check_shared().await
+    }
+
+    /// The largest cost that would pass now.
+    ///
+    /// # Errors
+    /// A failure of Redis.
+    pub async fn remaining(&self) -> Result<u64, RedisFailure> {
+        self.remaining_shared().await
+    }
+}
+
+#[cfg_attr(not(feature = "redis"), allow(clippy::unused_async))]
+impl<S: LocalStore, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
+    /// The same claim on the local store.
+    fn local(&self) -> StoreClaim<&S> {
+        let SharedAddress { local, .. } = self.0.address;
+        StoreClaim { store: &self.0.store.local, address: local, terms: self.0.terms }
+    }
+
+    /// Runs an operation on Redis, if that is the backend, and gives the word that it left.
+    #[cfg(feature = "redis")]
+    async fn run(&self, operation: Operation, cost: u64) -> Option<Result<u64, RedisFailure>> {
+        let (shared, at, terms) = (&*self.0.store, self.0.address, Terms { cost, ..self.0.terms });
+        Some(shared.remote.as_ref()?.run(operation, &shared.local, (at.local, at.names), terms).await)
+    }
+
+    /// See [`StoreClaim::reset`].
+    ///
+    /// # Errors
+    /// A failure of Redis.
+    pub async fn reset(&self) -> Result<(), RedisFailure> {
+        #[cfg(feature = "redis")]
+        if let Some(result) = self.run(Operation::Reset, 1).await {
+            return result.map(drop);
+        }
+        self.local().reset();
+        Ok(())
+    }
+}
+
+#[cfg_attr(not(feature = "redis"), allow(clippy::unused_async))]
+impl<S: LocalStore<Rule = Breaker>, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
+    /// See [`StoreClaim::trip`].
+    ///
+    /// # Errors
+    /// A failure of Redis, or on memory a full table.
+    pub async fn trip(&self) -> Result<(), RedisFailure> {
+        #[cfg(feature = "redis")]
+        if let Some(result) = self.run(Operation::Trip, 1).await {
+            return result.map(drop);
+        }
+        self.local().trip().map_err(|_| RedisFailure::TableFull)
+    }
+}
+
+#[cfg_attr(not(feature = "redis"), allow(clippy::unused_async))]
+impl<S: LocalStore<Rule = Budget>, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
+    /// The units charged in this cycle.
+    ///
+    /// # Errors
+    /// A failure of Redis.
+    pub async fn spent(&self) -> Result<u64, RedisFailure> {
+        #[cfg(feature = "redis")]
+        if let Some(result) = self.run(Operation::Read, 1).await {
+            return result.map(Budget::spent);
+        }
+        Ok(self.local().spent())
+    }
+
+    /// See [`StoreClaim::set_spent`].
+    ///
+    /// # Errors
+    /// A failure of Redis, or on memory a full table.
+    pub async fn set_spent(&self, spent: u64) -> Result<(), RedisFailure> {
+        #[cfg(feature = "redis")]
+        if let Some(result) = self.run(Operation::Set, spent.min(MAX_SPENT)).await {
+            return result.map(drop);
+        }
+        self.local().set_spent(spent).map_err(|_| RedisFailure::TableFull)
+    }
+}
+
+impl<P: Handle> AnyClaim for SharedClaim<P> {
+    type Permit = <P::Rule as Rule>::Permit<P>;
+    type Label = ();
+    type Place = Remote;
+    type Plan = <StoreClaim<P> as AnyClaim>::Plan;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look(&self, pass: &mut Pass) -> Result<Self::Plan, Refusal> {
+        self.0.look(pass)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal> {
+        self.0.commit(plan)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn copied(&self) -> impl AnyClaim<Label = ()> {
+        self.0.copied()
+    }
+
+    fn room(&self, pass: &mut Pass) -> u64 {
+        self.0.room(pass)
+    }
+
+    fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        self.0.each_word(visit)
+    }
+}
+
+impl<P: Handle> Clone for SharedClaim<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P: Handle + Copy> Copy for SharedClaim<P> {}
+
+impl<P: Handle> fmt::Debug for SharedClaim<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SharedClaim").field(&self.0).finish()
+    }
+}

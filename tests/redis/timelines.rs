@@ -1,0 +1,137 @@
+//! One program on random timelines, on memory and on a real Redis.
+
+use std::time::Duration;
+
+use catraca::*;
+use fastrand::Rng;
+
+use crate::world::{START, World};
+
+/// Deletes the keys that would have expired by this millisecond.
+const EXPIRE: &str = "
+    local now = redis.call('TIME')[1] * 1000
+    for _, key in ipairs(redis.call('KEYS', '*')) do
+        local left = redis.call('PTTL', key)
+        if left > 0 and now + left + 2000 < ARGV[1] + 0 and redis.call('TYPE', key).ok == 'string' then redis.call('DEL', key) end
+    end";
+
+fn bucket(random: &mut Rng) -> Gcra {
+    let (count, nanos, burst) = match random.u8(..6) {
+        0 => (random.u64(1..1_000_000_000), 1_000_000_000, random.u64(1..10_000_000)),
+        1 => (random.u64(1 << 20..1 << 40), u64::MAX / 2 - random.u64(..99), 1),
+        2 => (64, 1_000_000_000, random.u64(1..9)),
+        _ => (random.u64(1..12), random.u64(1..9) * 1_000_000, random.u64(1..9)),
+    };
+    Gcra::try_new(Rate::new(count, Duration::from_nanos(nanos)), burst).expect("a valid rate")
+}
+
+fn window(random: &mut Rng, least: u64) -> FixedWindow {
+    let rule = FixedWindow::new(Rate::new(random.u64(least..9), Duration::from_millis(random.u64(1..30))));
+    if random.bool() { rule.aligned() } else { rule }
+}
+
+fn breaker(random: &mut Rng) -> Breaker {
+    Breaker::new(random.u64(1..4), Duration::from_millis(random.u64(1..30)))
+}
+
+/// Gives every answer.
+fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Connection) -> Vec<String> {
+    let (random, clock, half) = (&mut Rng::with_seed(seed), &*world.clock, Share::new(1, 2));
+    let (name, local) = (&format!("t{seed}"), Limiter::with_clock(window(random, 4), clock));
+    let others =
+        (bucket(random), window(random, 1), InFlight::new(1), breaker(random), Budget::new(10u64.pow(13)));
+    let limits = (
+        Limiter::with_clock(bucket(random), clock).partition(half).shared(name, backend),
+        Limiter::with_clock(window(random, 2), clock).partition(half).shared(name, backend),
+        Limiter::with_clock(InFlight::new(6), clock).partition(half).shared(name, backend),
+        Limiter::with_clock(breaker(random), clock).shared(name, backend),
+        Limiter::with_clock(Budget::new(random.u64(..99)), clock).shared(name, backend),
+    );
+    let (focus, mut answers, mut held) = (random.usize(..8), Vec::new(), Vec::new());
+    let (mut micros, mut wait) = (START.as_micros() as u64 + 123_457, 1_u64);
+    for step in 0..120 {
+        let gaps = [0, 0, 0, 1, wait, wait - 1, wait / 2, 1_000, random.u64(..3_000)];
+        let gap = random.choice(gaps).unwrap().min(10_000_000);
+        micros += gap;
+        world.set(Duration::from_micros(micros));
+        if gap > 2_000_000 {
+            redis::cmd("EVAL").arg(EXPIRE).arg(0).arg(micros / 1_000).exec(admin).unwrap();
+        }
+
+        macro_rules! member {
+            ($at:tt, $claim:expr) => {
+                (focus == $at || random.u8(..if focus < 5 { 12 } else { 2 }) == 0).then(|| {
+                    let claim = if random.u8(..6) == 0 { $claim.rule(others.$at) } else { $claim };
+                    let most = || world.run(claim.remaining()).unwrap();
+                    claim.cost(match random.u8(..13) {
+                        cost @ (0 | 2) => cost.into(),
+                        3 => most(),
+                        4 => most() / 2,
+                        5 => most().saturating_add(1),
+                        _ => 1,
+                    })
+                })
+            };
+            ($at:tt) => {
+                member!($at, if random.bool() { limits.$at.part() } else { limits.$at.whole() })
+            };
+        }
+        let (a, b, c, d, e) =
+            (member!(0), member!(1), member!(2), member!(3, limits.3.cost(1)), member!(4, limits.4.cost(1)));
+        let again = a.filter(|_| random.u8(..8) == 0);
+        let claim = all((a, b, (random.u8(..8) == 0).then_some(&local), c, d, e, again));
+        let answer = match random.u8(..44) {
+            0..=3 => format!("{:?}", world.run(claim.check_shared())),
+            4..=7 => format!("{:?}", world.run(claim.remaining_shared())),
+            8 => format!("{:?}", world.run(limits.3.trip())),
+            9 => format!("{:?}", world.run(limits.4.set_spent(step))),
+            10 => format!("{:?} {:?}", world.run(limits.4.spent()), world.run(limits.4.reset())),
+            11 => {
+                // After a reset the manual leaves earlier permits' refunds open.
+                held.clear();
+                let resets = async {
+                    (limits.0.whole().reset().await, limits.1.part().reset().await, limits.3.reset().await)
+                };
+                format!("{:?}", world.run(resets))
+            }
+            _ => match world.run(claim.decide()) {
+                Ok(permits) => (held.push(permits), "passes".into()).1,
+                Err(denied) => {
+                    let timed = denied.refusal().expect("Redis answers").wait();
+                    wait = timed.map_or(wait, |wait| wait.as_nanos().div_ceil(1_000) as u64);
+                    format!("{denied:?}")
+                }
+            },
+        };
+        answers.push(answer);
+        if !held.is_empty() && (held.len() > 3 || random.bool()) {
+            let mut permits = held.swap_remove(random.usize(..held.len()));
+            match random.u8(..5) {
+                0 | 1 => permits.refund(),
+                2 => permits.report(Outcome::Success),
+                _ => permits.report(Outcome::Failure),
+            }
+        }
+    }
+    answers
+}
+
+#[test]
+fn random_timelines_give_the_same_answers_on_redis_as_on_memory() {
+    let (world, mut counts) = (World::new(), [0; 2]);
+    let mut admin = redis::Client::open(world.server.bare_url()).unwrap().get_connection().unwrap();
+    for seed in 0..200 {
+        let [memory, redis] =
+            [&Backend::memory(), &world.backend].map(|backend| timeline(&world, backend, seed, &mut admin));
+        for (step, (memory, redis)) in memory.iter().zip(redis).enumerate() {
+            assert_eq!(&redis, memory, "seed {seed}, step {step}");
+            counts = [
+                counts[0] + u32::from(redis == "passes"),
+                counts[1] + u32::from(redis.starts_with("Refused")),
+            ];
+        }
+        world.set(START);
+        world.server.run::<()>("FLUSHALL");
+    }
+    assert!(counts.iter().all(|count| *count > 3_000), "{counts:?}");
+}
