@@ -1,4 +1,5 @@
 use core::fmt;
+use core::num::NonZeroU64;
 use core::time::Duration;
 
 /// Why a claim was refused.
@@ -22,6 +23,17 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// In their order above.
+    const ALL: [Self; 7] = [
+        Self::Rate,
+        Self::Window,
+        Self::InFlight,
+        Self::Paused,
+        Self::Budget,
+        Self::TooLarge,
+        Self::TableFull,
+    ];
+
     /// A fixed lower-case name, for a metric's label or a log.
     pub const fn as_str(self) -> &'static str {
         match self {
@@ -51,15 +63,20 @@ impl Reason {
 /// assert_eq!(refusal.retry_after_secs(), Some(1));
 /// assert_eq!(refusal.to_string(), "rate limit reached: retry in 250ms");
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Refusal<L = ()> {
     /// Zero when no length of time is known to lift the refusal.
     pub(crate) wait_nanos: u64,
-    index: u32,
-    reason: Reason,
-    share: bool,
+    /// The index above `INDEX_SHIFT`, `SHARE`, and the reason's place in `Reason::ALL`, from 1.
+    ///
+    /// A `Result` lays a refusal over a plan or a permit. With narrow fields here, the compiler takes their words
+    /// apart byte by byte on the way to an admission.
+    facts: NonZeroU64,
     label: L,
 }
+
+const SHARE: u64 = 1 << 8;
+const INDEX_SHIFT: u32 = 32;
 
 impl Refusal {
     /// A refusal made by hand, to test the code that handles one. The `wait` is for a reason that time can lift.
@@ -80,7 +97,7 @@ impl Refusal {
 
     #[inline]
     pub(crate) const fn timed(reason: Reason, wait_nanos: u64) -> Self {
-        Self { wait_nanos, index: 0, reason, share: false, label: () }
+        Self { wait_nanos, facts: NonZeroU64::MIN.saturating_add(reason as u64), label: () }
     }
 
     #[inline]
@@ -89,25 +106,20 @@ impl Refusal {
     }
 }
 
-impl<L: Copy> Refusal<L> {
+impl<L> Refusal<L> {
     /// The kind of limit that refused.
     pub const fn reason(&self) -> Reason {
-        self.reason
+        Reason::ALL[(self.facts.get() % SHARE) as usize - 1]
     }
 
     /// The position of the member of an [`all`](crate::all) that refused; 0 outside one.
     pub const fn index(&self) -> usize {
-        self.index as usize
+        (self.facts.get() >> INDEX_SHIFT) as usize
     }
 
     /// Whether a partition's own ceiling refused, and not its whole.
     pub const fn is_share(&self) -> bool {
-        self.share
-    }
-
-    /// The label of the claim that refused.
-    pub const fn label(&self) -> L {
-        self.label
+        self.facts.get() & SHARE != 0
     }
 
     /// How long until the same claim passes, to the nanosecond, when time alone lifts the refusal.
@@ -126,30 +138,35 @@ impl<L: Copy> Refusal<L> {
     }
 
     pub(crate) const fn is_final(&self) -> bool {
-        matches!(self.reason, Reason::Budget | Reason::TooLarge)
+        matches!(self.reason(), Reason::Budget | Reason::TooLarge)
+    }
+}
+
+impl<L: Copy> Refusal<L> {
+    /// The label of the claim that refused.
+    pub const fn label(&self) -> L {
+        self.label
     }
 
     /// The same refusal, from the member of an [`all`](crate::all) at this position.
     #[must_use]
     pub const fn with_index(self, index: usize) -> Self {
-        Self { index: index as u32, ..self }
+        self.with_facts((self.facts.get() % (1 << INDEX_SHIFT)) | ((index as u64) << INDEX_SHIFT))
     }
 
     /// The same refusal, from a partition's own ceiling.
     #[must_use]
     pub const fn of_share(self) -> Self {
-        Self { share: true, ..self }
+        self.with_facts(self.facts.get() | SHARE)
+    }
+
+    const fn with_facts(self, facts: u64) -> Self {
+        Self { facts: NonZeroU64::MIN.saturating_add(facts - 1), ..self }
     }
 
     /// The same refusal, from a claim with this label.
     pub const fn with_label<M>(self, label: M) -> Refusal<M> {
-        Refusal {
-            wait_nanos: self.wait_nanos,
-            index: self.index,
-            reason: self.reason,
-            share: self.share,
-            label,
-        }
+        Refusal { wait_nanos: self.wait_nanos, facts: self.facts, label }
     }
 
     /// What to report when this member refuses after `earlier` did.
@@ -169,9 +186,17 @@ pub(crate) fn merged<L: Copy>(earlier: Option<Refusal<L>>, later: Option<Refusal
     later.map(|later| later.after(earlier)).or(earlier)
 }
 
+impl<L: fmt::Debug> fmt::Debug for Refusal<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut refusal = f.debug_struct("Refusal");
+        refusal.field("reason", &self.reason()).field("wait", &self.wait()).field("index", &self.index());
+        refusal.field("share", &self.is_share()).field("label", &self.label).finish_non_exhaustive()
+    }
+}
+
 impl<L: Copy> fmt::Display for Refusal<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (cause, remedy) = match self.reason {
+        let (cause, remedy) = match self.reason() {
             Reason::Rate => ("rate limit reached", ""),
             Reason::Window => ("the window's limit is used up", ""),
             Reason::Paused => ("the breaker is paused", ""),
@@ -182,7 +207,7 @@ impl<L: Copy> fmt::Display for Refusal<L> {
             }
             Reason::TableFull => ("no room for a new key", "retry later or make the table larger"),
         };
-        let share = if self.share { " (in this share)" } else { "" };
+        let share = if self.is_share() { " (in this share)" } else { "" };
         match self.wait() {
             Some(wait) => write!(f, "{cause}{share}: retry in {wait:?}"),
             None => write!(f, "{cause}{share}: {remedy}"),

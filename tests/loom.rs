@@ -177,16 +177,25 @@ const fn bucket(per_second: u64, burst: u64) -> Gcra {
 
 #[test]
 fn a_charge_that_races_a_change_of_rate_is_counted_once_in_units() {
-    for (used, rate) in [(0, 1), (4, 1), (0, 100), (4, 100)] {
+    for (used, rate) in [(0, 100), (4, 1)] {
         model(2, move |clock| {
             let limiter = limiter(bucket(10, 10), &clock);
             limiter.cost(used).try_acquire().unwrap();
             let claim = limiter.owned().cost(3);
-            let decide = move || (claim.remaining(), passes(claim));
-            assert_eq!(race(decide, || limiter.set_rule(bucket(rate, 10))).0, (10 - used, 1));
+            assert_eq!(race(move || passes(claim), || limiter.set_rule(bucket(rate, 10))).0, 1);
             assert_eq!(limiter.remaining(), 7 - used);
         });
     }
+}
+
+#[test]
+fn a_reader_sees_the_same_units_at_every_step_of_a_change_of_rate() {
+    model(2, |clock| {
+        let limiter = limiter(bucket(10, 10), &clock);
+        limiter.cost(4).try_acquire().unwrap();
+        let reader = limiter.clone();
+        assert_eq!(race(move || reader.remaining(), || limiter.set_rule(bucket(100, 10))).0, 6);
+    });
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 
 use crate::cpu::rarely;
@@ -88,25 +89,26 @@ impl<P: Settle> Settle for Held<P> {
 
 /// The permit of a request that may yet be refused. Unless it is kept, its charges are taken back: on a
 /// refusal, a cancellation or a panic alike.
-pub(crate) struct Pending<P: Settle>(Option<P>);
+// With `ManuallyDrop` the compiler adds no second drop of its own, which would keep the permit out of registers.
+pub(crate) struct Pending<P: Settle>(Option<ManuallyDrop<P>>);
 
 impl<P: Settle> Pending<P> {
     #[inline]
     pub(crate) fn new(permit: P) -> Self {
-        Self(Some(permit))
+        Self(Some(ManuallyDrop::new(permit)))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn keep(mut self) -> P {
-        self.0.take().expect("nothing else takes the permit")
+        ManuallyDrop::into_inner(self.0.take().expect("nothing else takes the permit"))
     }
 }
 
 impl<P: Settle> Drop for Pending<P> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
-        if let Some(mut permit) = self.0.take() {
-            rarely(move || permit.end(End::Undo));
+        if let Some(permit) = self.0.take() {
+            rarely(move || ManuallyDrop::into_inner(permit).end(End::Undo));
         }
     }
 }

@@ -15,10 +15,12 @@ use crate::refusal::Refusal;
 use crate::shared::{Denied, OnFailure, RedisFailure};
 use crate::store::Pass;
 
-/// A decision that is waiting for Redis.
-pub(crate) struct Asking<P: Settle, L> {
-    why: Why<P, L>,
-    round: Box<Round>,
+/// A decision that has met a member on Redis.
+pub(crate) struct Asking<C, P: Settle, L> {
+    claim: C,
+    is_started: bool,
+    /// The calls that it is waiting for.
+    sent: Option<(Why<P, L>, Box<Round>)>,
 }
 
 enum Why<P: Settle, L> {
@@ -46,11 +48,13 @@ pub(crate) fn poll_read<T>(
     let round = match sent {
         Some(round) => round,
         None => {
-            let mut round = Round::listing();
-            pass(&mut round, Stage::List, &through);
-            if round.words.is_empty() {
+            let mut first = Pass::default();
+            through(&mut first);
+            if !first.lacks_round {
                 return Poll::Ready(None);
             }
+            let mut round = Round::listing();
+            pass(&mut round, Stage::List, &through);
             round.send(Operation::Read)?;
             sent.insert(round)
         }
@@ -59,16 +63,16 @@ pub(crate) fn poll_read<T>(
     Poll::Ready(Some(round.failure().map_or_else(|| Ok(pass(round, Stage::Learn, through)), Err)))
 }
 
-impl<P: Settle, L: Copy> Asking<P, L> {
-    /// Goes on from the claim's first look, which gathered `round`.
-    #[inline(never)]
-    pub(crate) fn start<C: AnyClaim<Permit = P, Label = L>>(
-        claim: &C,
-        looked: Result<C::Plan, Refusal<L>>,
-        mut round: Box<Round>,
-    ) -> Result<Box<Self>, Denied<L>> {
-        let (operation, why) = match looked {
-            Err(refusal) if round.is_in_doubt() => (Operation::Read, Why::Read(refusal)),
+impl<C: AnyClaim<Permit = P, Label = L>, P: Settle, L: Copy> Asking<C, P, L> {
+    pub(crate) fn new(claim: C) -> Box<Self> {
+        Box::new(Self { claim, is_started: false, sent: None })
+    }
+
+    /// Steps 1 and 2, and the calls of step 3. With `may_read`, a refusal that is in doubt is put to Redis.
+    fn start(&mut self, may_read: bool) -> Result<(), Denied<L>> {
+        let (claim, mut round) = (&self.claim, Box::default());
+        let (operation, why) = match pass(&mut round, Stage::Gather, |pass| claim.look(pass)) {
+            Err(refusal) if may_read && round.is_in_doubt() => (Operation::Read, Why::Read(refusal)),
             looked => {
                 let permits =
                     looked.and_then(|plan| claim.commit(plan)).map_err(|refusal| summed(claim, refusal))?;
@@ -76,34 +80,32 @@ impl<P: Settle, L: Copy> Asking<P, L> {
             }
         };
         round.send(operation)?;
-        Ok(Box::new(Self { why, round }))
+        self.sent = Some((why, round));
+        Ok(())
     }
 
     #[inline(never)]
-    pub(crate) fn poll<C: AnyClaim<Permit = P, Label = L>>(
-        asking: &mut Option<Box<Self>>,
-        claim: &C,
-        context: &Context<'_>,
-    ) -> Poll<Result<P, Denied<L>>> {
-        loop {
-            ready!(asking.as_ref().map_or(Poll::Pending, |asking| asking.round.poll(context)));
-            let Some(Self { why, mut round }) = asking.take().map(|asking| *asking) else {
-                return Poll::Pending;
-            };
+    pub(crate) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<P, Denied<L>>> {
+        if !self.is_started {
+            // A flood that is refused from memory never waits, and would otherwise starve the backend's task.
+            ready!(tokio::task::coop::poll_proceed(context)).made_progress();
+            self.is_started = true;
+            self.start(true)?;
+        }
+        while let Some((why, mut round)) = self.sent.take_if(|(_, round)| round.poll(context).is_ready()) {
             let refusal = match why {
-                Why::Take(permits) => return Poll::Ready(taken(claim, permits, round)),
+                Why::Take(permits) => return Poll::Ready(taken(&self.claim, permits, round)),
                 Why::Read(refusal) => refusal,
             };
-            pass(&mut round, Stage::Learn, |pass| claim.look(pass).map(drop))?;
+            pass(&mut round, Stage::Learn, |pass| self.claim.look(pass).map(drop))?;
             if round.failure().is_some() {
                 round.absorb_failures();
                 return Poll::Ready(Err(refusal.into()));
             }
             // What refused has been lifted meanwhile. Redis has just been heard, so a refusal now is sure.
-            let mut round = Box::default();
-            let plan = pass(&mut round, Stage::Gather, |pass| claim.look(pass))?;
-            *asking = Some(Self::start(claim, Ok(plan), round)?);
+            self.start(false)?;
         }
+        Poll::Pending
     }
 }
 

@@ -2,6 +2,7 @@
 
 use core::future::poll_fn;
 use core::sync::atomic::AtomicBool;
+use std::boxed::Box;
 use std::format;
 use std::string::String;
 use std::sync::{Arc, OnceLock};
@@ -53,7 +54,7 @@ impl RemoteLimit {
         terms: Terms<S::Rule>,
         on_failure: OnFailure,
         round: &mut Round,
-    ) -> Result<(Option<S::Plan>, Entries), Refusal> {
+    ) -> Result<(Option<S::Plan>, Box<Entries>), Refusal> {
         let first = round.next;
         round.on_failure = round.on_failure.max(Some(on_failure));
         if let Some(refusal) = local.each_word(at, terms, &mut |word| self.meet(word, names, round)) {
@@ -72,7 +73,7 @@ impl RemoteLimit {
                 looked => looked.and_then(Result::ok),
             };
         let entries = round.words[first..round.next].iter().map(|word| Arc::clone(&word.entry)).collect();
-        Ok((plan, Entries { entries, is_decided_locally }))
+        Ok((plan, Box::new(Entries { entries, is_decided_locally })))
     }
 
     /// `Store::room`, for a round that lists or learns.

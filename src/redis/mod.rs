@@ -12,6 +12,7 @@
 //! | `node`, `link`, `handshake` | One server, the connection to it, and whether it is fit to hold limits |
 
 mod asking;
+mod boxed;
 mod call;
 mod driver;
 mod handshake;
@@ -38,6 +39,7 @@ use ::redis::IntoConnectionInfo;
 use tokio::sync::{mpsc, oneshot};
 
 pub(crate) use asking::{Asking, poll_read};
+pub(crate) use boxed::Boxed;
 pub(crate) use call::Operation;
 pub(crate) use limit::{Entries, RemoteLimit};
 pub(crate) use names::Names;

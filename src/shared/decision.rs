@@ -7,7 +7,10 @@ use super::{Denied, Query, RedisFailure};
 use crate::claim::{All, AnyClaim, Settle, acquire_after, check};
 use crate::store::Pass;
 #[cfg(feature = "redis")]
-use {crate::cpu::rarely, crate::redis::Asking, std::boxed::Box};
+use {
+    crate::cpu::rarely,
+    crate::redis::{Asking, Boxed},
+};
 
 /// The verbs of any claim, shared or local.
 pub trait Decide: AnyClaim + Sized {
@@ -18,9 +21,9 @@ pub trait Decide: AnyClaim + Sized {
     #[inline]
     fn decide(self) -> Decision<Self, Self::Permit, Self::Label> {
         Decision {
-            claim: self,
+            claim: Some(self),
             #[cfg(feature = "redis")]
-            asking: None,
+            asking: Boxed::EMPTY,
             gives: PhantomData,
         }
     }
@@ -69,9 +72,10 @@ impl<T> All<T> {
 // with every lifetime forgotten, and it cannot tell that two `&str` labels are of one type.
 #[must_use = "a future does nothing until it is awaited"]
 pub struct Decision<C, P: Settle, L> {
-    claim: C,
+    /// The first poll takes it, so that a decision on memory can keep it in registers.
+    claim: Option<C>,
     #[cfg(feature = "redis")]
-    asking: Option<Box<Asking<P, L>>>,
+    asking: Boxed<Asking<C, P, L>>,
     gives: PhantomData<fn() -> (P, L)>,
 }
 
@@ -83,21 +87,21 @@ impl<C: AnyClaim<Permit = P, Label = L>, P: Settle, L: Copy> Future for Decision
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, _context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        #[cfg(feature = "redis")]
-        if this.asking.is_some() {
-            return Asking::poll(&mut this.asking, &this.claim, _context);
+        if let Some(claim) = this.claim.take() {
+            let mut pass = Pass::default();
+            match claim.look(&mut pass) {
+                #[cfg(feature = "redis")]
+                Err(_) if pass.lacks_round => this.asking = Boxed::new(rarely(move || Asking::new(claim))),
+                Err(refusal) => return Poll::Ready(Ok(acquire_after(&claim, Err(refusal))?)),
+                Ok(plan) => return Poll::Ready(Ok(acquire_after(&claim, Ok(plan))?)),
+            }
         }
-        let mut pass = Pass::default();
-        let looked = this.claim.look(&mut pass);
         #[cfg(feature = "redis")]
-        if let Some(round) = pass.round {
-            // A flood that is refused from memory never waits, and would otherwise starve the backend's task.
-            core::task::ready!(tokio::task::coop::poll_proceed(_context)).made_progress();
-            let claim = &this.claim;
-            this.asking = Some(rarely(move || Asking::start(claim, looked, round))?);
-            return Asking::poll(&mut this.asking, &this.claim, _context);
+        if let Some(asking) = this.asking.get() {
+            let permits = core::task::ready!(asking.poll(_context))?;
+            return Poll::Ready(Ok(permits));
         }
-        Poll::Ready(Ok(acquire_after(&this.claim, looked)?))
+        Poll::Pending
     }
 }
 

@@ -12,7 +12,8 @@ use crate::store::{Pass, Store, Terms, Visitor};
 #[cfg(feature = "redis")]
 use {
     crate::cpu::rarely,
-    crate::redis::{Entries, Names, RemoteLimit},
+    crate::redis::{Boxed, Entries, Names, RemoteLimit},
+    crate::refusal::Reason,
     std::sync::Arc,
 };
 
@@ -55,7 +56,7 @@ pub struct SharedAddress<A> {
 pub struct Twin<T> {
     local: Option<T>,
     #[cfg(feature = "redis")]
-    remote: Option<Entries>,
+    remote: Boxed<Entries>,
 }
 
 impl<T> Twin<T> {
@@ -64,7 +65,7 @@ impl<T> Twin<T> {
         Self {
             local: Some(local),
             #[cfg(feature = "redis")]
-            remote: None,
+            remote: Boxed::EMPTY,
         }
     }
 }
@@ -119,14 +120,17 @@ impl<S: Store> Store for Shared<S> {
     fn look(&self, at: Self::Address, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Self::Plan, Refusal> {
         #[cfg(feature = "redis")]
         if let Some(remote) = &self.remote {
-            let (round, on_failure) = (pass.round.take(), self.on_failure);
+            let Some(mut round) = pass.round.take() else {
+                pass.lacks_round = true;
+                return Err(Refusal::untimed(Reason::Rate));
+            };
+            let on_failure = self.on_failure;
             let (round, looked) = rarely(move || {
-                let mut round = round.unwrap_or_default();
                 let looked = remote.look(&self.local, (at.local, at.names), terms, on_failure, &mut round);
                 (round, looked)
             });
             pass.round = Some(round);
-            return looked.map(|(local, entries)| Twin { local, remote: Some(entries) });
+            return looked.map(|(local, entries)| Twin { local, remote: Boxed::new(entries) });
         }
         Ok(Twin::local(self.local.look(at.local, terms, pass)?))
     }
@@ -143,21 +147,23 @@ impl<S: Store> Store for Shared<S> {
             None => Ok(None),
         };
         #[cfg(feature = "redis")]
-        if let Some(entries) = plan.remote {
-            let local = if entries.is_decided_locally { local? } else { local.unwrap_or(None) };
-            return Ok(Twin { local, remote: Some(entries) });
-        }
+        let mut remote = plan.remote;
+        #[cfg(feature = "redis")]
+        let local = match remote.get() {
+            Some(entries) if !entries.is_decided_locally => local.or(Ok(None)),
+            _ => local,
+        };
         Ok(Twin {
             local: local?,
             #[cfg(feature = "redis")]
-            remote: None,
+            remote,
         })
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&self, at: Self::Address, terms: Terms<S::Rule>, record: Self::Record, end: End) {
         #[cfg(feature = "redis")]
-        if let (Some(entries), Some(remote)) = (record.remote, &self.remote) {
+        if let (Some(entries), Some(remote)) = ({ record.remote }.take(), &self.remote) {
             rarely(move || remote.end(&entries, end));
         }
         if let Some(record) = record.local {
@@ -168,7 +174,9 @@ impl<S: Store> Store for Shared<S> {
     fn room(&self, at: Self::Address, rule: Option<S::Rule>, pass: &mut Pass) -> u64 {
         #[cfg(feature = "redis")]
         if let Some(remote) = &self.remote {
-            return remote.room(&self.local, (at.local, at.names), rule, pass.round.get_or_insert_default());
+            pass.lacks_round |= pass.round.is_none();
+            let room = |round| remote.room(&self.local, (at.local, at.names), rule, round);
+            return pass.round.as_deref_mut().map_or(0, room);
         }
         self.local.room(at.local, rule, pass)
     }

@@ -78,6 +78,10 @@ pub struct Pass {
     /// For those on Redis. The local stores never touch it.
     #[cfg(feature = "redis")]
     pub(crate) round: Option<std::boxed::Box<crate::redis::Round>>,
+    /// Whether a member on Redis found no round. The pass then counts for nothing, and is made again with one.
+    /// A first pass has none, so that on memory it compiles to the local stores' steps alone.
+    #[cfg(feature = "redis")]
+    pub(crate) lacks_round: bool,
 }
 
 /// Is shown each word that a claim charges, and says whether that word refuses.
