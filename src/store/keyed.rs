@@ -168,7 +168,10 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> HasKeys for KeyedStore<K, R,
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn address(&self, _: u64, key: &impl Key<K>) -> u64 {
-        spread(self.hasher.hash_key(key)).max(1)
+        let hash = spread(self.hasher.hash_key(key)).max(1);
+        // Here, and not when the word is read, so that the members of an `all` wait for memory together.
+        self.state.words.prefetch(hash);
+        hash
     }
 }
 

@@ -158,8 +158,8 @@ mod heap {
 
         #[cfg_attr(not(debug_assertions), inline(always))]
         fn prefetch(&self, bucket: usize) {
-            // A table of under a megabyte is in cache already.
-            if self.tags.len() > 8_192 {
+            // A table of under 256 KiB is in cache already.
+            if self.tags.len() > 2_048 {
                 let first = self.slots.as_ptr().wrapping_add(self.first + bucket * BUCKET).cast();
                 prefetch(first);
                 prefetch(first.wrapping_add(64));

@@ -100,6 +100,12 @@ impl<M: Memory> Table<M> {
         [scale((hash >> 32) as u32), half + scale(hash as u32)]
     }
 
+    /// Starts fetching the key's slots.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn prefetch(&self, hash: u64) {
+        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket));
+    }
+
     /// Every slot of the key's buckets that has its tag, and now and then one more.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&self, hash: u64) -> impl Iterator<Item = usize> {
@@ -174,7 +180,6 @@ impl<M> Sealed for Table<M> {}
 impl<M: Memory> Words for Table<M> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn load(&self, hash: u64) -> Option<Found> {
-        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket));
         for slot in self.tagged(hash) {
             if let Some(found) = self.read(slot).found(hash, slot) {
                 return Some(found);
