@@ -198,23 +198,31 @@ fn a_reader_sees_the_same_units_at_every_step_of_a_change_of_rate() {
     });
 }
 
+/// Looks at a bucket with one unit used, while its rule goes from 2 a second to 3 and then 4.
+fn during_two_changes(clock: &Time, look: fn(&Limiter<Gcra, Time>) -> bool) {
+    let limiter = limiter(bucket(1, 1), clock);
+    limiter.set_rule(bucket(2, 2));
+    limiter.try_acquire().unwrap();
+    let reader = limiter.clone();
+    let change = || [3, 4].into_iter().for_each(|n| limiter.set_rule(bucket(n, n)));
+    assert!(race(move || look(&reader), change).0);
+}
+
 #[test]
-fn nobody_sees_half_a_rule_or_a_word_in_another_rules_units_while_two_more_are_set() {
-    type Bucket = Limiter<Gcra, Time>;
-    let looks: [fn(&Bucket) -> bool; 2] = [
-        |limiter| (2..=4).map(|n| bucket(n, n)).collect::<Vec<_>>().contains(&limiter.current_rule()),
-        |limiter| (1..=3).contains(&limiter.remaining()),
-    ];
-    for look in looks {
-        model(1, move |clock| {
-            let limiter = limiter(bucket(1, 1), &clock);
-            limiter.set_rule(bucket(2, 2));
-            limiter.try_acquire().unwrap();
-            let reader = limiter.clone();
-            let change = || [3, 4].into_iter().for_each(|n| limiter.set_rule(bucket(n, n)));
-            assert!(race(move || look(&reader), change).0);
-        });
-    }
+fn nobody_sees_half_a_rule_while_two_more_are_set() {
+    model(1, |clock| {
+        during_two_changes(&clock, |limiter| {
+            [2, 3, 4].map(|n| bucket(n, n)).contains(&limiter.current_rule())
+        })
+    });
+}
+
+/// Each figure of each copy of the rule can be read old or new, which makes too many runs to try them all.
+#[test]
+fn in_the_first_20_000_runs_nobody_sees_a_word_in_another_rules_units_while_two_more_are_set() {
+    let mut builder = loom::model::Builder::new();
+    (builder.preemption_bound, builder.max_permutations) = (Some(1), Some(20_000));
+    builder.check(|| during_two_changes(&Time::default(), |limiter| (1..=3).contains(&limiter.remaining())));
 }
 
 #[test]
