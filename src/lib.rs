@@ -15,7 +15,7 @@
 //! | Kind | What it is | Members |
 //! |---|---|---|
 //! | rule | Pure arithmetic, built in `const` | [`Gcra`], [`FixedWindow`], [`InFlight`], [`Breaker`], [`Budget`] |
-//! | store | Where a rule's state lives | [`Limiter`], [`Keyed`], [`StaticKeyed`], [`Partition`] |
+//! | store | Where a rule's state lives | [`Limiter`], [`Keyed`], [`StaticKeyed`], [`Partition`], and any of them [`Shared`] |
 //! | clock | Monotonic nanoseconds | [`DefaultClock`], [`ManualClock`], [`TickClock`], [`UtcClock`], your own [`Clock`] |
 //! | [claim](Claim) | A request not yet made | `&Limiter`, [`StoreClaim`], [`all`] |
 //! | permit | A claim that passed | [`Permit`], [`Slot`], [`Attempt`] |
@@ -23,14 +23,15 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `std` (default) | The default clock, random seeds, and blocking waits. Implies `alloc`. |
+//! | `std` (default) | The default clock, random seeds, blocking waits, and shared limits in memory. Implies `alloc`. |
 //! | `alloc` | `Keyed`, and permits that own an `Arc` of their store. |
 //! | `critical-section` | Bare-metal targets that lack wide atomics. |
 //! | `serde` | Rules from a configuration file. |
 //! | `tokio` | Async waits, and a clock that follows paused time. |
 //! | `tower` | A layer for axum, hyper and tonic, and the client's address as a key. |
 //! | `backoff` | A client's retries, with `Retry-After`. |
-//! | `redis` | One limit across many servers. |
+//! | `redis` | The same shared limits across many servers. |
+//! | `tls` | Redis over TLS. |
 //!
 //! What a program writes is at the root. The modules hold what it only meets in signatures.
 //!
