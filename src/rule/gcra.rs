@@ -168,6 +168,25 @@ impl Gcra {
         let grid = Grid { count: count as u64, period: period as u64 };
         Ok(Self { grid, burst, depth, divisor: divisor as u64, added_nanos: 0 })
     }
+
+    /// The units that are missing stay missing, up to the burst, and come back at this rule's rate.
+    /// It is out of line and not generic, so that firmware has one copy of its wide divisions.
+    #[inline(never)]
+    fn carry_at(&self, before: &Self, word: u64, now: u64) -> u64 {
+        if word <= now || self.grid == before.grid {
+            return word.min(now + self.depth);
+        }
+        let (missing, unit) =
+            (before.grid.exact(word) - before.grid.exact(now), u128::from(before.grid.period));
+        let (units, fraction) = ((missing / unit) as u64, missing % unit);
+        if units >= self.burst {
+            return now + self.grid.span(now, self.burst);
+        }
+        // Less than a nanosecond's worth is the old grid's rounding, which a slower rate would magnify.
+        let fraction = if fraction < before.grid.count.into() { 0 } else { fraction };
+        let nanos = (fraction * u128::from(self.grid.period)).div_ceil(unit).div_ceil(self.grid.count.into());
+        now + self.grid.span(now, units) + nanos as u64
+    }
 }
 
 const fn gcd(mut a: u128, mut b: u128) -> u128 {
@@ -234,23 +253,9 @@ impl Rule for Gcra {
         word == 0 || word <= now()
     }
 
-    /// The units that are missing stay missing, up to the burst, and come back at this rule's rate.
-    #[inline(never)]
+    #[inline]
     fn carry(&self, before: &Self, word: u64, now: impl FnOnce() -> u64) -> u64 {
-        let now = now();
-        if word <= now || self.grid == before.grid {
-            return word.min(now + self.depth);
-        }
-        let (missing, unit) =
-            (before.grid.exact(word) - before.grid.exact(now), u128::from(before.grid.period));
-        let (units, fraction) = ((missing / unit) as u64, missing % unit);
-        if units >= self.burst {
-            return now + self.grid.span(now, self.burst);
-        }
-        // Less than a nanosecond's worth is the old grid's rounding, which a slower rate would magnify.
-        let fraction = if fraction < before.grid.count.into() { 0 } else { fraction };
-        let nanos = (fraction * u128::from(self.grid.period)).div_ceil(unit).div_ceil(self.grid.count.into());
-        now + self.grid.span(now, units) + nanos as u64
+        self.carry_at(before, word, now())
     }
 
     fn to_figures(&self) -> Figures {
