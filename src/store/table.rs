@@ -208,12 +208,15 @@ impl<M: Memory> Words for Table<M> {
     }
 
     fn has_room(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> bool {
-        let mut is_free = |slot| {
-            let entry = self.read(slot);
-            entry.hash == hash || (entry.is_settled() && is_idle(entry.word))
-        };
-        let [left, right] = self.buckets(hash).map(|bucket| bucket * BUCKET..(bucket + 1) * BUCKET);
-        left.into_iter().any(&mut is_free) || right.into_iter().any(&mut is_free)
+        for bucket in self.buckets(hash) {
+            for slot in bucket * BUCKET..(bucket + 1) * BUCKET {
+                let entry = self.read(slot);
+                if entry.hash == hash || (entry.is_settled() && is_idle(entry.word)) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     fn insert<T>(
