@@ -27,7 +27,12 @@ struct State {
 impl Relay {
     /// With a round trip of 2 ms.
     pub fn new(port: u16, target: u16) -> Self {
-        let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+        // Another test's child can hold the socket that found this port free, between its fork and its exec.
+        let bind = |_| {
+            let bound = TcpListener::bind(("127.0.0.1", port));
+            bound.inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(10))).ok()
+        };
+        let listener = (0..500).find_map(bind).expect("the relay's port stays taken");
         let state = Arc::new(State {
             target: target.into(),
             round_trip_micros: 2_000.into(),
