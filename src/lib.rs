@@ -66,6 +66,7 @@ mod seal;
 mod share;
 #[cfg(feature = "std")]
 pub mod shared;
+mod status;
 pub mod store;
 #[cfg(feature = "std")]
 pub mod wait;
@@ -87,6 +88,7 @@ pub use rule::{Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, Rule};
 pub use share::Share;
 #[cfg(feature = "std")]
 pub use shared::{Backend, Decide, Denied, OnFailure, RedisFailure, Shared, SharedKey};
+pub use status::Status;
 #[cfg(feature = "alloc")]
 pub use store::Keyed;
 pub use store::{Handle, Key, KeyHasher, Limiter, Partition, Seed, StaticKeyed};

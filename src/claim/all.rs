@@ -1,5 +1,6 @@
 use super::{AnyClaim, Claim, Pending, for_tuples};
 use crate::refusal::{Refusal, merged};
+use crate::status::Status;
 use crate::store::{Pass, Visitor};
 
 /// Claims that pass together or not at all. [`all`] and [`all_of`](super::all_of) make it.
@@ -76,22 +77,22 @@ impl<T> All<T> {
     label = "one member's label is `{L}` and another's is `{Self}`"
 )]
 pub trait SameLabel<L>: Sized {
-    /// The refusal, as it is.
-    fn refusal(refusal: Refusal<Self>) -> Refusal<L>;
+    /// The label, as it is.
+    fn label(label: Self) -> L;
 }
 
 #[diagnostic::do_not_recommend]
 impl<L> SameLabel<L> for L {
     #[inline]
-    fn refusal(refusal: Refusal<L>) -> Refusal<L> {
-        refusal
+    fn label(label: L) -> L {
+        label
     }
 }
 
 /// A member's refusal, as its `all` reports it.
 #[inline]
-pub(super) fn placed<M: SameLabel<L>, L: Copy>(refusal: Refusal<M>, index: usize) -> Refusal<L> {
-    M::refusal(refusal).with_index(index)
+pub(super) fn placed<M: SameLabel<L> + Copy, L: Copy>(refusal: Refusal<M>, index: usize) -> Refusal<L> {
+    refusal.with_label(M::label(refusal.label())).with_index(index)
 }
 
 /// A member's plan, or its refusal merged into `refused`.
@@ -143,6 +144,20 @@ macro_rules! tuple {
             #[cfg_attr(not(debug_assertions), inline(always))]
             fn copied(&self) -> impl AnyClaim<Label = A::Label> {
                 All(($(self.0.$at.copied(),)+))
+            }
+
+            fn charge(&self) -> Result<(), Refusal<A::Label>> {
+                let refusals = [$(self.0.$at.charge().err().map(|refusal| placed(refusal, $at))),+];
+                refusals.into_iter().fold(None, merged).map_or(Ok(()), Err)
+            }
+
+            fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut(A::Label, Status)) {
+                $(self.0.$at.statuses(pass, &mut |label, status| visit(SameLabel::label(label), status));)+
+            }
+
+            #[inline]
+            fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = A::Label> {
+                All(($(self.0.$at.with_cost(cost),)+))
             }
 
             fn room(&self, pass: &mut Pass) -> u64 {

@@ -73,7 +73,7 @@ impl<R: Batchable, C: Clock> Batch<'_, R, C> {
         let mut cost = self.size;
         loop {
             let claim = self.limiter.cost(cost);
-            match claim.look(&mut Pass::default()).and_then(|plan| claim.charge(plan)) {
+            match claim.look(&mut Pass::default()).and_then(|plan| claim.take(plan)) {
                 Ok(charge) => return Ok(self.last.insert(charge).claim.terms.cost),
                 Err(refusal) if cost == 1 => return Err(refusal),
                 Err(_) => cost = self.limiter.remaining().clamp(1, cost - 1),

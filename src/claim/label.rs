@@ -1,5 +1,6 @@
 use super::{AnyClaim, Claim};
 use crate::refusal::Refusal;
+use crate::status::Status;
 use crate::store::{Pass, Visitor};
 
 /// A claim whose refusals carry a value of your own. [`AnyClaim::label`] makes it.
@@ -78,6 +79,19 @@ impl<C: AnyClaim, L: Copy> AnyClaim for Labelled<C, L> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copied(&self) -> impl AnyClaim<Label = L> {
         self.claim.copied().label(self.label)
+    }
+
+    fn charge(&self) -> Result<(), Refusal<L>> {
+        self.claim.charge().map_err(|refusal| refusal.with_label(self.label))
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut(L, Status)) {
+        self.claim.statuses(pass, &mut |_, status| visit(self.label, status));
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = L> {
+        self.claim.with_cost(cost).label(self.label)
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

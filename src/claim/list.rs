@@ -10,6 +10,7 @@ use super::{All, AnyClaim, Settle};
 use crate::config_error::{ConfigError, require};
 use crate::refusal::{Refusal, merged};
 use crate::rule::End;
+use crate::status::Status;
 use crate::store::{Pass, Visitor};
 
 /// At most `N` claims or permits, with no allocation. It is used as a slice, or iterated.
@@ -105,6 +106,21 @@ impl<C: AnyClaim, const N: usize> AnyClaim for All<List<C, N>> {
 
     fn copied(&self) -> impl AnyClaim<Label = C::Label> {
         self
+    }
+
+    fn charge(&self) -> Result<(), Refusal<C::Label>> {
+        let members = self.0.iter().enumerate();
+        let refusals = members.map(|(index, member)| Some(member.charge().err()?.with_index(index)));
+        refusals.fold(None, merged).map_or(Ok(()), Err)
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut(C::Label, Status)) {
+        self.0.iter().for_each(|member| member.statuses(pass, visit));
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = C::Label> {
+        All(List::<_, N>(self.0.iter().map(|member| member.with_cost(cost)).collect()))
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

@@ -25,6 +25,7 @@ pub use stores::Keys;
 
 use crate::cpu::rarely;
 use crate::refusal::Refusal;
+use crate::status::Status;
 use crate::store::{Pass, Visitor};
 
 /// A request not yet made, that this process can decide at once: a `&Limiter`, a [`StoreClaim`], an [`all`](all()), or an `Option` of one, which passes
@@ -67,9 +68,31 @@ pub trait Claim: AnyClaim<Place: InProcess> {
     fn remaining(&self) -> u64 {
         self.room(&mut Pass::default())
     }
+
+    /// Charges as many units as there are, from 1 to `most`, in place of the claim's cost, and tells how many. Each
+    /// member of an [`all`](all()) is charged that many.
+    ///
+    /// # Errors
+    /// The refusal of one unit.
+    fn try_acquire_up_to(&self, most: u64) -> Result<(u64, Self::Permit), Refusal<Self::Label>> {
+        let mut cost = most;
+        loop {
+            match acquire(&self.with_cost(cost)) {
+                Ok(permit) => return Ok((cost, permit)),
+                Err(refusal) if cost <= 1 => return Err(refusal),
+                Err(_) => cost = fewer(cost, self.remaining()),
+            }
+        }
+    }
 }
 
 impl<C: AnyClaim<Place: InProcess>> Claim for C {}
+
+/// What to ask for once `cost` has been refused. If it seems to fit all the same, then a racer has come and gone, or
+/// the claim names a word twice, and halving keeps the tries few.
+pub(crate) fn fewer(cost: u64, remaining: u64) -> u64 {
+    if remaining < cost { remaining.max(1) } else { cost / 2 }
+}
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn acquire<C: AnyClaim + ?Sized>(claim: &C) -> Result<C::Permit, Refusal<C::Label>> {
@@ -128,6 +151,36 @@ pub trait AnyClaim {
         Labelled { claim: self, label }
     }
 
+    /// Charges a cost that is known only afterwards, whether or not there is room. What passes the capacity is
+    /// debt: a bucket pays it off with time, and the other rules stay shut until they end or are lifted. Slots and
+    /// breakers ignore it. On Redis it is queued, as a refund is.
+    ///
+    /// # Errors
+    /// `TableFull`, if a key is new and its table has no room. The other members of an [`all`](all()) are charged.
+    fn charge(&self) -> Result<(), Refusal<Self::Label>>;
+
+    /// Where the limit stands, or the member of an [`all`](all()) with the least remaining. It only reads. For a
+    /// limit on Redis it is what Redis said in its last reply, and makes no call.
+    fn status(&self) -> Status {
+        let mut tightest = Status::UNLIMITED;
+        self.each_status(|_, status| tightest = tightest.tighter(status));
+        tightest
+    }
+
+    /// Shows `visit` the label and the [status](Self::status) of each member, in order.
+    ///
+    /// ```
+    /// use catraca::*;
+    ///
+    /// let (plan, busy) = (Limiter::new(Budget::new(100)), Limiter::new(InFlight::new(8)));
+    /// let mut lines = Vec::new();
+    /// all((plan.label("plan"), busy.label("busy"))).each_status(|name, status| lines.push((name, status.remaining)));
+    /// assert_eq!(lines, [("plan", 100), ("busy", 8)]);
+    /// ```
+    fn each_status(&self, mut visit: impl FnMut(Self::Label, Status)) {
+        self.statuses(&mut Pass::default(), &mut visit);
+    }
+
     // The rest are `Store`'s steps, over all the stores that the claim is on.
 
     /// Whether it has members, and so may name a word twice.
@@ -145,6 +198,13 @@ pub trait AnyClaim {
 
     #[doc(hidden)]
     fn room(&self, pass: &mut Pass) -> u64;
+
+    #[doc(hidden)]
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut(Self::Label, Status));
+
+    /// The same claim, with this cost for each member.
+    #[doc(hidden)]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = Self::Label>;
 
     #[doc(hidden)]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<Self::Label>>;
@@ -176,6 +236,19 @@ impl<C: AnyClaim> AnyClaim for &C {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copied(&self) -> impl AnyClaim<Label = C::Label> {
         C::copied(self)
+    }
+
+    fn charge(&self) -> Result<(), Refusal<C::Label>> {
+        C::charge(self)
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut(C::Label, Status)) {
+        C::statuses(self, pass, visit);
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = C::Label> {
+        C::with_cost(self, cost)
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

@@ -3,6 +3,7 @@
 use super::{AnyClaim, Settle};
 use crate::refusal::Refusal;
 use crate::rule::End;
+use crate::status::Status;
 use crate::store::{Pass, Visitor};
 
 impl<C: AnyClaim> AnyClaim for Option<C> {
@@ -32,6 +33,19 @@ impl<C: AnyClaim> AnyClaim for Option<C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copied(&self) -> impl AnyClaim<Label = C::Label> {
         self.as_ref().map(C::copied)
+    }
+
+    fn charge(&self) -> Result<(), Refusal<C::Label>> {
+        self.as_ref().map_or(Ok(()), C::charge)
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut(C::Label, Status)) {
+        self.iter().for_each(|claim| claim.statuses(pass, visit));
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = C::Label> {
+        self.as_ref().map(|claim| claim.with_cost(cost))
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

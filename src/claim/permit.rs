@@ -2,7 +2,7 @@ use core::fmt;
 
 use super::{Held, Settle, StoreClaim};
 use crate::rule::{End, Outcome};
-use crate::store::{Handle, Store};
+use crate::store::{Handle, Store, Terms};
 
 /// What a claim charged: the inside of every permit. It names its key by hash and not by slot, so it can never
 /// reach another key.
@@ -21,11 +21,14 @@ impl<P: Handle> Charge<P> {
         }
     }
 
-    /// `end`, for a rule that takes no reports.
-    #[inline]
-    fn give_back(&mut self, end: End) {
-        if !matches!(end, End::Report(_)) {
-            self.end(end);
+    fn settle(&mut self, real: u64) {
+        let StoreClaim { store, address, terms } = &self.claim;
+        let difference = Terms { cost: terms.cost.abs_diff(real), ..*terms };
+        match self.record.take() {
+            // If the key has lost its slot and the table has filled, the debt has nowhere to be counted.
+            _ if real > terms.cost => drop(store.owe(*address, difference)),
+            Some(record) if real < terms.cost => store.end(*address, difference, record, End::Settle(real)),
+            _ => {}
         }
     }
 }
@@ -39,6 +42,24 @@ impl<P: Handle> Permit<P> {
     /// and a window or a budget gets it only if it is still the one that was charged.
     pub fn refund(mut self) {
         self.0.end(End::Refund);
+    }
+
+    /// Turns the charge, which was an estimate, into the real `cost`. It is never refused.
+    ///
+    /// More is debt, as with [`charge`](crate::AnyClaim::charge). Less is given back: to a window, a budget or a
+    /// cycle if it is still the one that was charged, and to a bucket as far as it has not refilled already.
+    ///
+    /// ```
+    /// use catraca::*;
+    ///
+    /// let tokens = Limiter::with_clock(Gcra::new(Rate::per_minute(60_000), 60_000), ManualClock::new());
+    /// let estimate = tokens.cost(4_000).try_acquire()?;
+    /// estimate.settle(500);
+    /// assert_eq!(tokens.remaining(), 59_500);
+    /// # Ok::<(), Refusal>(())
+    /// ```
+    pub fn settle(mut self, cost: u64) {
+        self.0.settle(cost);
     }
 }
 
@@ -88,7 +109,11 @@ impl<P: Handle> Settle for Permit<P> {
 
     #[inline]
     fn end(&mut self, end: End) {
-        self.0.give_back(end);
+        match end {
+            End::Refund | End::Undo => self.0.end(end),
+            End::Settle(cost) => self.0.settle(cost),
+            End::Report(_) => {}
+        }
     }
 }
 
@@ -104,7 +129,9 @@ impl<P: Handle> Settle for Slot<P> {
 
     #[inline]
     fn end(&mut self, end: End) {
-        self.0.give_back(end);
+        if matches!(end, End::Refund | End::Undo) {
+            self.0.end(end);
+        }
     }
 }
 
@@ -120,7 +147,9 @@ impl<P: Handle> Settle for Attempt<P> {
 
     #[inline]
     fn end(&mut self, end: End) {
-        self.0.end(end);
+        if !matches!(end, End::Settle(_)) {
+            self.0.end(end);
+        }
     }
 }
 

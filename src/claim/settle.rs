@@ -26,6 +26,12 @@ pub trait Settle: Sized {
         self.end(End::Refund);
     }
 
+    /// Turns each charge into the real `cost`, as [`Permit::settle`](crate::Permit::settle) does, and frees every
+    /// slot. A breaker counts nothing.
+    fn settle(mut self, cost: u64) {
+        self.end(End::Settle(cost));
+    }
+
     /// Tells each breaker how the work ended. Only the first report counts, and slots stay held.
     fn report(&mut self, outcome: Outcome) {
         self.end(End::Report(outcome));

@@ -1,9 +1,11 @@
 use core::fmt;
+use core::time::Duration;
 
 use super::permit::Charge;
 use super::{AnyClaim, Claim, Here};
 use crate::refusal::Refusal;
-use crate::rule::{Breaker, Budget, Rule};
+use crate::rule::{Breaker, Budget, Rule, Saved, budget::MAX_SPENT};
+use crate::status::Status;
 use crate::store::{Handle, LocalStore, Pass, Store, Terms, Visitor};
 
 /// A claim on one store: perhaps with a key, a cost, another rule, or a partition's share.
@@ -61,6 +63,74 @@ impl<P: Handle> StoreClaim<P> {
         Claim::remaining(self)
     }
 
+    /// Charges as many units as there are, from 1 to `most`, in place of the claim's cost, and tells how many.
+    ///
+    /// ```
+    /// use catraca::*;
+    ///
+    /// let rows: Keyed<u64, Budget> = Keyed::new(Budget::new(30), 100);
+    /// let (granted, _permit) = rows.key(7).try_acquire_up_to(100)?;
+    /// assert_eq!(granted, 30);
+    /// # Ok::<(), Refusal>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The refusal of one unit.
+    pub fn try_acquire_up_to(&self, most: u64) -> Result<(u64, <Self as AnyClaim>::Permit), Refusal> {
+        Claim::try_acquire_up_to(self, most)
+    }
+
+    /// Charges a cost that is known only afterwards, whether or not there is room. See [`AnyClaim::charge`].
+    ///
+    /// ```
+    /// use catraca::*;
+    ///
+    /// let plan = Limiter::new(Budget::new(100));
+    /// plan.cost(250).charge()?;
+    /// assert_eq!((plan.remaining(), plan.spent()), (0, 250));
+    /// # Ok::<(), Refusal>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `TableFull`, if the key is new and the table has no room.
+    pub fn charge(&self) -> Result<(), Refusal> {
+        AnyClaim::charge(self)
+    }
+
+    /// Where the limit stands. It only reads.
+    pub fn status(&self) -> Status {
+        self.store.status(self.address, self.terms.rule, &mut Pass::default())
+    }
+
+    /// Brings back a [`status`](Self::status) that was read `elapsed` ago, as after a restart or a deep sleep.
+    ///
+    /// Where the state is stricter already, it stays. In-flight slots are not brought back. On a partition, each
+    /// side is saved and restored by itself.
+    ///
+    /// ```
+    /// use catraca::*;
+    /// use core::time::Duration;
+    ///
+    /// let new = || Limiter::with_clock(Gcra::new(Rate::per_minute(60), 60), ManualClock::new());
+    /// let (before, after) = (new(), new());
+    /// before.cost(60).try_acquire()?;
+    /// after.restore(before.status(), Duration::from_secs(10))?;
+    /// assert_eq!(after.remaining(), 10);
+    /// # Ok::<(), Refusal>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `TableFull`, if the key is new and the table has no room.
+    pub fn restore(&self, status: Status, elapsed: Duration) -> Result<(), Refusal>
+    where
+        P::Target: LocalStore,
+    {
+        self.store.force(self.address, self.terms.rule, |rule, word, now| {
+            let now = now();
+            rule.restore(word, Saved::new(rule, status, elapsed, now), now)
+        })
+    }
+
     /// Makes the state fresh, and starts a budget's next cycle. In-flight slots stay held.
     /// On a partition, `part()` resets the part alone and `whole()` resets both.
     pub fn reset(&self)
@@ -72,7 +142,7 @@ impl<P: Handle> StoreClaim<P> {
 
     /// `commit`, before the charge becomes its rule's kind of permit.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn charge(&self, plan: <Self as AnyClaim>::Plan) -> Result<Charge<P>, Refusal> {
+    pub(super) fn take(&self, plan: <Self as AnyClaim>::Plan) -> Result<Charge<P>, Refusal> {
         let record = match plan {
             Some(plan) => Some(self.store.commit(self.address, self.terms, plan)?),
             None => None,
@@ -103,10 +173,7 @@ impl<P: Handle<Rule = Budget, Target: LocalStore>> StoreClaim<P> {
     /// # Errors
     /// `TableFull`, if the key is new and the table has no room.
     pub fn set_spent(&self, spent: u64) -> Result<(), Refusal> {
-        if spent == 0 && self.store.peek(self.address).is_none() {
-            return Ok(());
-        }
-        self.store.force(self.address, None, |_, word, _| Budget::with_spent(word, spent))
+        self.store.force(self.address, None, |_, word, _| Budget::with_spent(word, spent.min(MAX_SPENT)))
     }
 }
 
@@ -128,12 +195,29 @@ impl<P: Handle> AnyClaim for StoreClaim<P> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn commit(&self, plan: Self::Plan) -> Result<Self::Permit, Refusal> {
-        Ok(self.charge(plan)?.into())
+        Ok(self.take(plan)?.into())
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copied(&self) -> impl AnyClaim<Label = ()> {
         StoreClaim { store: &*self.store, address: self.address, terms: self.terms }
+    }
+
+    fn charge(&self) -> Result<(), Refusal> {
+        if self.terms.cost == 0 || !P::Rule::IS_METERED {
+            Ok(())
+        } else {
+            self.store.owe(self.address, self.terms)
+        }
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut((), Status)) {
+        visit((), self.store.status(self.address, self.terms.rule, pass));
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = ()> {
+        self.clone().cost(cost)
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

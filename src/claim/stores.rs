@@ -2,11 +2,13 @@
 
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 use alloc::sync::Arc;
+use core::time::Duration;
 
 use super::{AnyClaim, Claim, Here, StoreClaim};
 use crate::clock::Clock;
 use crate::refusal::Refusal;
 use crate::rule::{Breaker, Budget, Divisible, Rule};
+use crate::status::Status;
 use crate::store::{
     Handle, HasKeys, Key, KeyHasher, KeyedStore, Limiter, LocalStore, Memory, Partition, Pass, Plan, Side,
     Visitor,
@@ -42,6 +44,27 @@ impl<R: Rule, C: Clock> Limiter<R, C> {
     #[inline]
     pub fn remaining(&self) -> u64 {
         Claim::remaining(&self.claim())
+    }
+
+    /// Charges as many units as there are, from 1 to `most`. See [`StoreClaim::try_acquire_up_to`].
+    ///
+    /// # Errors
+    /// The refusal of one unit.
+    pub fn try_acquire_up_to(&self, most: u64) -> Result<(u64, R::Permit<&Self>), Refusal> {
+        self.claim().try_acquire_up_to(most)
+    }
+
+    /// Where the limit stands. It only reads.
+    pub fn status(&self) -> Status {
+        self.claim().status()
+    }
+
+    /// Brings back a status that was read `elapsed` ago. See [`StoreClaim::restore`].
+    ///
+    /// # Errors
+    /// None: only a table can be full. The type is the same, so that one line restores any claim.
+    pub fn restore(&self, status: Status, elapsed: Duration) -> Result<(), Refusal> {
+        self.claim().restore(status, elapsed)
     }
 
     /// A claim of `cost` units. See [`StoreClaim::cost`].
@@ -120,6 +143,19 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Limiter<R, C> {
         *self
     }
 
+    fn charge(&self) -> Result<(), Refusal> {
+        self.claim().charge()
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut((), Status)) {
+        self.claim().statuses(pass, visit);
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = ()> {
+        self.claim().cost(cost)
+    }
+
     fn room(&self, pass: &mut Pass) -> u64 {
         self.claim().room(pass)
     }
@@ -149,6 +185,19 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Arc<Limiter<R, C>> {
     #[inline]
     fn copied(&self) -> impl AnyClaim<Label = ()> {
         *self
+    }
+
+    fn charge(&self) -> Result<(), Refusal> {
+        self.claim().charge()
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut((), Status)) {
+        self.claim().statuses(pass, visit);
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = ()> {
+        self.claim().cost(cost)
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

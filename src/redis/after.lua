@@ -41,7 +41,9 @@ for i, key in ipairs(KEYS) do
   end
   if not after or not after[1] then after = before end
   -- A part comes just before its whole.
-  if part and passes and operation == 'take' then rule.follow(struct.unpack('<d', figures), part, after) end
+  if part and passes and (operation == 'take' or operation == 'owe') then
+    rule.follow(struct.unpack('<d', figures), part, after)
+  end
   part = rule.follow and not rules[kind] and after
   limits[i], latest[key] = {rule = rule, stored = stored, before = before, after = after}, after
 end

@@ -4,8 +4,9 @@
 -- functions gets the `figures` that the Rust rule packed, as doubles after the cost, and then the state.
 --
 --   charge(figures, state)             The state after the charge, or nothing if it refuses.
---   refund(figures, receipt, state)    Likewise success and failure, and without a receipt reset, trip and set.
---                                      The new state, or nothing to leave it. A rule may lack any of these.
+--   refund(figures, receipt, state)    Likewise settle, success, failure and restore, and without a receipt owe,
+--                                      reset, trip and set. The new state, or nothing to leave it. A rule may
+--                                      lack any of these.
 --   expiry(state)                      The millisecond from which the key says nothing, or nothing to keep it.
 --   follow(cost, part, whole)          Brings a part into step with its whole. Each is a state as a list.
 --
@@ -20,5 +21,13 @@ local now_ms = now_sec * 1000 + floor(now_ns / 1e6)
 -- The packed receipt of a charge: its second and nanosecond, and the state that it left.
 local function open(receipt)
   return struct.unpack('<ddddd', receipt)
+end
+
+-- The packed status that is being restored: the millisecond by which it is all back, or nothing if it is already,
+-- and its used units, its debt and its limit.
+local function open_saved(saved)
+  local left_sec, left_ns, used, debt, limit = open(saved)
+  local end_ms = (now_sec + left_sec) * 1000 + math.ceil((now_ns + left_ns) / 1e6)
+  return left_sec + left_ns > 0 and end_ms or nil, used, debt, limit
 end
 

@@ -5,6 +5,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::task::{Context, Poll, Waker};
+use core::time::Duration;
 use std::boxed::Box;
 use std::string::String;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -17,9 +18,10 @@ use super::heard::Heard;
 use super::{Common, lock};
 use crate::rule::{END_OF_TIME, Script};
 use crate::shared::RedisFailure;
+use crate::status::Status;
 use crate::store::WordId;
 
-const GIGA: u64 = 1_000_000_000;
+pub(super) const GIGA: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operation {
@@ -28,7 +30,11 @@ pub(crate) enum Operation {
     Reset,
     Trip,
     Set,
+    /// A status, and the time since it was read.
+    Restore(Status, Duration),
     // Nobody waits for the rest.
+    Owe,
+    Settle,
     Refund,
     Success,
     Failure,
@@ -45,6 +51,9 @@ impl Operation {
             Self::Reset => "reset",
             Self::Trip => "trip",
             Self::Set => "set",
+            Self::Restore(..) => "restore",
+            Self::Owe => "owe",
+            Self::Settle => "settle",
             Self::Refund => "refund",
             Self::Success => "success",
             Self::Failure => "failure",
@@ -54,7 +63,7 @@ impl Operation {
     }
 
     pub(super) fn is_awaited(self) -> bool {
-        matches!(self, Self::Take | Self::Read | Self::Reset | Self::Trip | Self::Set)
+        matches!(self, Self::Take | Self::Read | Self::Reset | Self::Trip | Self::Set | Self::Restore(..))
     }
 }
 
@@ -74,7 +83,8 @@ pub(super) struct Entry {
     pub(super) is_released: AtomicBool,
 }
 
-/// The second and the nanosecond of a charge, and the state that it left.
+/// The second and the nanosecond of a charge, and the state that it left. A status that is being restored goes in
+/// the same place: the seconds and nanoseconds that are left of it, and its used units, debt and limit.
 pub(super) type Receipt = [u64; 5];
 
 #[derive(Clone, Debug)]

@@ -25,6 +25,15 @@ struct Note {
     is_sure: bool,
     /// The last time that this server did such a thing.
     doubted: Option<Instant>,
+    unstored: Option<u64>,
+}
+
+/// What the local store made of a reply.
+pub(super) struct Kept {
+    /// Whether a refusal by the local store is now as good as Redis's.
+    pub(super) can_refuse: bool,
+    /// The word, if the local store does not have it: its table is full, or it counts only this server's slots.
+    pub(super) unstored: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -55,7 +64,13 @@ impl Heard {
             shard.swept = now;
         }
         change(
-            shard.notes.entry(id).or_insert(Note { made: now, order: 0, is_sure: false, doubted: None }),
+            shard.notes.entry(id).or_insert(Note {
+                made: now,
+                order: 0,
+                is_sure: false,
+                doubted: None,
+                unstored: None,
+            }),
             now,
         );
     }
@@ -64,17 +79,23 @@ impl Heard {
         self.shard(id).notes.get(&id).is_some_and(|note| note.is_sure && note.made.elapsed() < FRESH)
     }
 
+    /// What Redis last said of a word, if the local store does not have that.
+    pub(super) fn unstored(&self, id: WordId) -> Option<u64> {
+        self.shard(id).notes.get(&id)?.unstored
+    }
+
     /// Notes that a call is asking again about a refusal, so that the rest of a flood need not.
     pub(super) fn asking_again(&self, id: WordId) {
         self.note(id, |note, now| note.made = now);
     }
 
     /// Notes a reply to a call that was made at `asked`, and has `store` keep it unless a later one is there.
-    pub(super) fn hear(&self, id: WordId, order: u64, asked: Instant, store: impl FnOnce() -> bool) {
+    pub(super) fn hear(&self, id: WordId, order: u64, asked: Instant, store: impl FnOnce() -> Kept) {
         self.note(id, |note, now| {
             if order >= note.order {
-                let is_sure = store() && note.doubted.is_none_or(|doubted| doubted < asked);
-                *note = Note { made: now, order, is_sure, ..*note };
+                let Kept { can_refuse, unstored } = store();
+                let is_sure = can_refuse && note.doubted.is_none_or(|doubted| doubted < asked);
+                *note = Note { made: now, order, is_sure, unstored, ..*note };
             }
         });
     }

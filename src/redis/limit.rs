@@ -9,12 +9,13 @@ use std::sync::{Arc, OnceLock};
 use std::vec::Vec;
 
 use super::call::{Call, Entry, Operation, packed};
-use super::heard::Heard;
+use super::heard::{Heard, Kept};
 use super::round::{Asked, Round, Stage};
 use super::{Names, Redis};
 use crate::refusal::{Reason, Refusal};
 use crate::rule::{End, Outcome, Rule};
 use crate::shared::{OnFailure, RedisFailure, SharedKey};
+use crate::status::Status;
 use crate::store::{LocalStore, Pass, Store, Terms, Word};
 
 pub(super) const CLUSTER_SLOTS: u16 = 16_384;
@@ -89,23 +90,39 @@ impl RemoteLimit {
             self.meet(word, names, round);
             let at = round.next - 1;
             if let Some((state, now)) = (round.stage == Stage::Learn).then(|| round.state(at)).flatten() {
-                room = room.min(round.words[at].terms.remaining(state, now));
+                room = room.min(round.words[at].terms.status(state, now).remaining);
             }
             None
         });
         if no_share.is_some() { 0 } else { room }
     }
 
-    /// Runs an operation on one claim's words, and gives the last of them as it was left.
+    /// `Store::status`, by Redis's last reply.
+    pub(crate) fn status<S: Store>(&self, local: &S, at: S::Address, rule: Option<S::Rule>) -> Status {
+        let mut part: Option<Status> = None;
+        let no_share = local.each_word(at, Terms { cost: 1, rule }, &mut |word| {
+            let (remembered, now) = word.read();
+            let status = word.scripted().status(self.heard.unstored(word.id()).unwrap_or(remembered), now);
+            part = Some(part.map_or(status, |part| part.within(status)));
+            None
+        });
+        part.filter(|_| no_share.is_none()).unwrap_or(Status::new(0, 0, None))
+    }
+
+    /// Runs an operation on one claim's words, and gives the status that it left the last of them in.
     pub(crate) async fn run<S: LocalStore>(
         &self,
         operation: Operation,
         local: &S,
         (at, names): (S::Address, Names),
         terms: Terms<S::Rule>,
-    ) -> Result<u64, RedisFailure> {
+    ) -> Result<Status, RedisFailure> {
         let pass = |round: &mut Round| {
-            let visit = &mut |word: &dyn Word| self.meet(word, names, round).filter(|_| false);
+            let visit = &mut |word: &dyn Word| match operation {
+                // A part is restored without its whole.
+                Operation::Restore(..) if round.next > 0 => None,
+                _ => self.meet(word, names, round).filter(|_| false),
+            };
             if operation == Operation::Reset {
                 local.each_cleared(at, visit)
             } else {
@@ -118,19 +135,35 @@ impl RemoteLimit {
         poll_fn(|context| round.poll(context)).await;
         round.restart(Stage::Learn);
         pass(&mut round);
-        let (word, _) = round
-            .state(round.words.len() - 1)
-            .ok_or_else(|| round.failure().unwrap_or(RedisFailure::Reply))?;
-        Ok(word)
+        let last = round.words.len() - 1;
+        let (word, now) = round.state(last).ok_or_else(|| round.failure().unwrap_or(RedisFailure::Reply))?;
+        Ok(round.words[last].terms.status(word, now))
+    }
+
+    /// Queues a debt.
+    pub(crate) fn owe<S: Store>(&self, local: &S, at: (S::Address, Names), terms: Terms<S::Rule>) {
+        let entries = self.entries(local, at, terms);
+        self.redis.send(Call::new(Operation::Owe, entries.clone(), None));
+        entries.iter().for_each(|entry| self.heard.doubt(entry.id));
     }
 
     /// Queues the end of a permit. The memory is doubted only after that, so no earlier call can refresh it.
-    pub(crate) fn end(&self, entries: &Entries, end: End) {
-        for entry in entries.entries.iter().rev() {
-            let Some(receipt) = entry.receipt.get() else { continue };
+    pub(crate) fn end<S: Store>(
+        &self,
+        local: &S,
+        at: (S::Address, Names),
+        terms: Terms<S::Rule>,
+        charged: &Entries,
+        end: End,
+    ) {
+        // A settlement gives back only the difference, which has figures of its own.
+        let unused = matches!(end, End::Settle(_)).then(|| self.entries(local, at, terms));
+        for (charge, entry) in charged.entries.iter().zip(unused.as_ref().unwrap_or(&charged.entries)).rev() {
+            let Some(receipt) = charge.receipt.get() else { continue };
             let operation = match end {
                 End::Report(Outcome::Success) => Operation::Success,
                 End::Report(Outcome::Failure) => Operation::Failure,
+                End::Settle(_) => Operation::Settle,
                 _ if entry.script.has_leases => Operation::Release,
                 _ if entry.script.has_refunds => Operation::Refund,
                 _ => continue,
@@ -138,6 +171,20 @@ impl RemoteLimit {
             self.redis.send(Call::ending(operation, entry, *receipt));
             self.heard.doubt(entry.id);
         }
+    }
+
+    fn entries<S: Store>(
+        &self,
+        local: &S,
+        (at, names): (S::Address, Names),
+        terms: Terms<S::Rule>,
+    ) -> Vec<Arc<Entry>> {
+        let mut entries = Vec::new();
+        local.each_word(at, terms, &mut |word| {
+            entries.push(self.list(word, names).entry);
+            None
+        });
+        entries
     }
 
     /// Does the round's stage for one word, and gives its refusal.
@@ -203,11 +250,9 @@ impl RemoteLimit {
         let here = terms
             .word(reply.states[place.1], &|time| time.saturating_add(*listed_at).saturating_sub(reply.now));
         self.heard.hear(entry.id, reply.order, call.made, || {
-            if entry.script.has_leases {
-                terms.remaining(here, *listed_at) == 0
-            } else {
-                word.overwrite(here)
-            }
+            let is_stored = !entry.script.has_leases && word.overwrite(here);
+            let is_full = || entry.script.has_leases && terms.status(here, *listed_at).remaining == 0;
+            Kept { can_refuse: is_stored || is_full(), unstored: (!is_stored).then_some(here) }
         });
     }
 }

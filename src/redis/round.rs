@@ -10,11 +10,11 @@ use std::sync::Arc;
 use std::vec::Vec;
 
 use super::Redis;
-use super::call::{Call, Entry, Operation, Reply};
+use super::call::{Call, Entry, GIGA, Operation, Reply};
 use crate::claim::sum::refusal_of_sum;
 use crate::config_error::ConfigError;
 use crate::refusal::Refusal;
-use crate::rule::Scripted;
+use crate::rule::{Saved, Scripted};
 use crate::shared::{OnFailure, RedisFailure};
 
 /// The most words in one decision. A claim on a partition's part is two.
@@ -108,9 +108,16 @@ impl Round {
                 word.entry.heard.asking_again(word.entry.id);
             }
         }
+        let saved = match (operation, self.words.first()) {
+            (Operation::Restore(status, elapsed), Some(word)) => {
+                let Saved { left, .. } = word.terms.saved(status, elapsed, word.listed_at);
+                Some([left / GIGA, left % GIGA, status.used(), status.debt, status.limit])
+            }
+            _ => None,
+        };
         self.calls = groups
             .into_iter()
-            .map(|(redis, _, entries)| (redis, Call::new(operation, entries, None)))
+            .map(|(redis, _, entries)| (redis, Call::new(operation, entries, saved)))
             .collect();
         self.calls.iter().for_each(|(redis, call)| redis.send(Arc::clone(call)));
         Ok(())

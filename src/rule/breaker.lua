@@ -32,6 +32,15 @@ do
 
     trip = trip,
 
+    restore = function(figures, saved, until_ms, tag, streak)
+      local _, failures, pause_ms = struct.unpack('<ddd', figures)
+      local end_ms, _, failed = open_saved(saved)
+      if streak == PAUSED then return math.max(until_ms, end_ms or 0), tag, PAUSED end
+      if end_ms then return end_ms, tag % TAGS + 1, PAUSED end
+      failed = math.min(failed, failures - 1)
+      if failed > streak then return now_ms + pause_ms + 1, tag, failed end
+    end,
+
     reset = function(_, _, tag) return 0, tag, 0 end,
 
     -- The tag outlives its pause, to know late outcomes by. A streak outlives any likely silence.

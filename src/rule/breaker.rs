@@ -1,10 +1,11 @@
 use core::time::Duration;
 
-use super::{Carry, DAY, End, Figures, MILLI, Receipt, Rule, Script};
+use super::{Carry, DAY, End, Figures, MILLI, Receipt, Rule, Saved, Script};
 use crate::claim::Attempt;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
+use crate::status::Status;
 use crate::store::Handle;
 
 /// In place of a streak, which never gets this long.
@@ -113,6 +114,7 @@ impl Sealed for Breaker {}
 impl Rule for Breaker {
     type Permit<P: Handle> = Attempt<P>;
 
+    const IS_METERED: bool = false;
     const SCRIPT: Script =
         Script { kind: "breaker", lua: include_str!("breaker.lua"), has_refunds: false, has_leases: false };
     const CARRY: Carry = Carry::Repeatedly;
@@ -150,8 +152,25 @@ impl Rule for Breaker {
         }
     }
 
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
-        self.charge(word, 1, now).map_or(0, |_| u64::MAX)
+    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status {
+        match self.charge(word, 1, now) {
+            Ok(receipt) => Status { debt: State::of(receipt.word).streak, ..Status::UNLIMITED },
+            Err(refusal) => Status::new(u64::MAX, 0, refusal.wait()),
+        }
+    }
+
+    fn restore(&self, word: u64, saved: Saved, now: u64) -> u64 {
+        let (state, streak) = (State::of(word), saved.status.debt.min(self.failures - 1));
+        match state.streak {
+            PAUSED => State { until_ms: saved.end_ms(now).max(state.until_ms), ..state }.word(),
+            _ if saved.left > 0 => {
+                State { until_ms: saved.end_ms(now), tag: state.tag % TAGS + 1, streak: PAUSED }.word()
+            }
+            _ if streak > state.streak => {
+                State { until_ms: now / MILLI + self.pause_ms + 1, streak, ..state }.word()
+            }
+            _ => word,
+        }
     }
 
     #[inline]

@@ -1,12 +1,15 @@
-use super::{End, Figures, Receipt, Rule, Script};
+use super::{End, Figures, Receipt, Rule, Saved, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
+use crate::status::Status;
 use crate::store::Handle;
 
 const SPENT_BITS: u32 = 44;
 pub(crate) const MAX_SPENT: u64 = 10_000_000_000_000;
+/// Where a debt saturates. It may then be more than any refund would pay, so none is made.
+const MAX_OWED: u64 = 17_000_000_000_000;
 
 /// A volume that time never refills. Only a larger rule, `set_spent` or `reset` lifts it.
 ///
@@ -57,7 +60,7 @@ impl Budget {
     }
 
     pub(crate) fn with_spent(word: u64, spent: u64) -> u64 {
-        word - Self::spent(word) + spent.min(MAX_SPENT)
+        word - Self::spent(word) + spent.min(MAX_OWED)
     }
 }
 
@@ -70,8 +73,8 @@ impl Rule for Budget {
         Script { kind: "budget", lua: include_str!("budget.lua"), has_refunds: true, has_leases: false };
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
-        if cost > self.remaining(word, now) {
+    fn charge(&self, word: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+        if cost > self.limit.saturating_sub(Self::spent(word)) {
             return Err(Refusal::untimed(Reason::Budget));
         }
         Ok(Receipt { word: word + cost, at: 0 })
@@ -79,12 +82,20 @@ impl Rule for Budget {
 
     fn end(&self, word: u64, cost: u64, receipt: Receipt, _: End, _: impl FnOnce() -> u64) -> u64 {
         let is_same_cycle = word >> SPENT_BITS == receipt.word >> SPENT_BITS;
-        if is_same_cycle { word - cost.min(Self::spent(word)) } else { word }
+        if is_same_cycle && Self::spent(word) < MAX_OWED { word - cost.min(Self::spent(word)) } else { word }
+    }
+
+    fn owe(&self, word: u64, cost: u64, _: impl FnOnce() -> u64) -> u64 {
+        Self::with_spent(word, Self::spent(word).saturating_add(cost))
     }
 
     #[inline]
-    fn remaining(&self, word: u64, _: impl FnOnce() -> u64) -> u64 {
-        self.limit.saturating_sub(Self::spent(word))
+    fn status(&self, word: u64, _: impl FnOnce() -> u64) -> Status {
+        Status::of_count(self.limit, Self::spent(word), None)
+    }
+
+    fn restore(&self, word: u64, saved: Saved, _: u64) -> u64 {
+        Self::with_spent(word, Self::spent(word).max(saved.status.used()))
     }
 
     #[inline]

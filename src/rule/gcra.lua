@@ -44,37 +44,67 @@ do
     return high, low, lost_high, lost_low, count_high, count_low
   end
 
+  -- The time at which the bucket is full once the cost is added, however late that is.
+  local function add_cost(figures, sec, ns)
+    local _, span_sec, span_ns = struct.unpack('<ddd', figures)
+    if less(sec, ns, now_sec, now_ns) then sec, ns = now_sec, now_ns end
+    if #figures > GRID and less(on_grid(sec, ns, figures)) then span_ns = span_ns + 1 end
+    return add(sec, ns, span_sec, span_ns)
+  end
+
+  -- Gives back the cost, less what has refilled since a time.
+  local function give_back(figures, at_sec, at_ns, full_sec, full_ns)
+    local _, span_sec, span_ns = struct.unpack('<ddd', figures)
+    if less(now_sec, now_ns, at_sec, at_ns) then at_sec, at_ns = now_sec, now_ns end
+    local due_sec, due_ns = add(at_sec, at_ns, span_sec, span_ns)
+    if less(due_sec, due_ns, now_sec, now_ns) or not less(now_sec, now_ns, full_sec, full_ns) then return end
+    local sec, ns = add(full_sec, full_ns, add(now_sec, now_ns, -due_sec, -due_ns))
+    if #figures > GRID and not less(sec, ns, now_sec, now_ns) then
+      -- Of that nanosecond and its two neighbours, the first that gains nothing.
+      local room_high, room_low, lost_high, lost_low, count_high, count_low = on_grid(full_sec, full_ns, figures)
+      room_high, room_low = add(room_high, room_low, lost_high, lost_low)
+      local earlier_sec, earlier_ns = add(sec, ns, 0, -1)
+      local high, low = on_grid(earlier_sec, earlier_ns, figures)
+      if not less(room_high, room_low, add(high, low, count_high, count_low)) then
+        sec, ns = earlier_sec, earlier_ns
+      elseif less(room_high, room_low, on_grid(sec, ns, figures)) then
+        sec, ns = add(sec, ns, 0, 1)
+      end
+    end
+    if less(sec, ns, now_sec, now_ns) then return now_sec, now_ns, 0 end
+    if less(sec, ns, full_sec, full_ns) then return sec, ns, 0 end
+  end
+
   rules.gcra = {
-    charge = function(figures, sec, ns)
-      local _, span_sec, span_ns, depth_sec, depth_ns = struct.unpack('<ddddd', figures)
-      if less(sec, ns, now_sec, now_ns) then sec, ns = now_sec, now_ns end
-      if #figures > GRID and less(on_grid(sec, ns, figures)) then span_ns = span_ns + 1 end
-      sec, ns = add(sec, ns, span_sec, span_ns)
+    charge = function(figures, full_sec, full_ns)
+      local _, _, _, depth_sec, depth_ns = struct.unpack('<ddddd', figures)
       local most_sec, most_ns = add(now_sec, now_ns, depth_sec, depth_ns)
+      local sec, ns = add_cost(figures, full_sec, full_ns)
       if not less(most_sec, most_ns, sec, ns) then return sec, ns, 0 end
     end,
 
+    owe = function(figures, full_sec, full_ns)
+      local most_sec, sec, ns = now_sec + 100 * 366 * 86400, add_cost(figures, full_sec, full_ns)
+      if not less(most_sec, now_ns, sec, ns) then return sec, ns, 0 end
+      if less(full_sec, full_ns, most_sec, now_ns) then return most_sec, now_ns, 0 end
+    end,
+
     refund = function(figures, receipt, full_sec, full_ns)
-      local _, span_sec, span_ns = struct.unpack('<ddd', figures)
       local at_sec, at_ns = open(receipt)
-      if less(now_sec, now_ns, at_sec, at_ns) then at_sec, at_ns = now_sec, now_ns end
-      local due_sec, due_ns = add(at_sec, at_ns, span_sec, span_ns)
-      if less(due_sec, due_ns, now_sec, now_ns) or not less(now_sec, now_ns, full_sec, full_ns) then return end
-      local sec, ns = add(full_sec, full_ns, add(now_sec, now_ns, -due_sec, -due_ns))
-      if #figures > GRID and not less(sec, ns, now_sec, now_ns) then
-        -- Of that nanosecond and its two neighbours, the first that gains nothing.
-        local room_high, room_low, lost_high, lost_low, count_high, count_low = on_grid(full_sec, full_ns, figures)
-        room_high, room_low = add(room_high, room_low, lost_high, lost_low)
-        local earlier_sec, earlier_ns = add(sec, ns, 0, -1)
-        local high, low = on_grid(earlier_sec, earlier_ns, figures)
-        if not less(room_high, room_low, add(high, low, count_high, count_low)) then
-          sec, ns = earlier_sec, earlier_ns
-        elseif less(room_high, room_low, on_grid(sec, ns, figures)) then
-          sec, ns = add(sec, ns, 0, 1)
-        end
-      end
-      if less(sec, ns, now_sec, now_ns) then return now_sec, now_ns, 0 end
-      if less(sec, ns, full_sec, full_ns) then return sec, ns, 0 end
+      return give_back(figures, at_sec, at_ns, full_sec, full_ns)
+    end,
+
+    settle = function(figures, receipt, full_sec, full_ns)
+      local _, span_sec, span_ns = struct.unpack('<ddd', figures)
+      local _, _, place_sec, place_ns = open(receipt)
+      local from_sec, from_ns = add(place_sec, place_ns, -span_sec, -span_ns)
+      return give_back(figures, from_sec, from_ns, full_sec, full_ns)
+    end,
+
+    restore = function(_, saved, full_sec, full_ns)
+      local left_sec, left_ns = open(saved)
+      local sec, ns = add(now_sec, now_ns, left_sec, left_ns)
+      if left_sec + left_ns > 0 and less(full_sec, full_ns, sec, ns) then return sec, ns, 0 end
     end,
 
     reset = function() return 0, 0, 0 end,

@@ -2,13 +2,14 @@ use core::hash::{Hash, Hasher};
 use core::time::Duration;
 
 use super::grid::Grid;
-use super::{Batchable, Carry, DAY, Divisible, End, Figures, Receipt, Rule, Script};
+use super::{Batchable, CENTURY, Carry, DAY, Divisible, End, Figures, Receipt, Rule, Saved, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::rate::Rate;
 use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
 use crate::share::Share;
+use crate::status::Status;
 use crate::store::Handle;
 
 const SECOND: u128 = 1_000_000_000;
@@ -162,11 +163,16 @@ impl Gcra {
         let (count, period) = (count / divisor, period / divisor);
         require!(period <= u64::MAX as u128, "the rate's period, in lowest terms, is above 584 years");
         let refill = (burst as u128 * period).div_ceil(count);
-        require!(refill <= 100 * YEAR, "the burst is too large: it must refill within a century");
+        require!(refill <= CENTURY as u128, "the burst is too large: it must refill within a century");
         // Between two grid points, a run of charges can be one nanosecond longer than on them.
         let depth = refill as u64 + (count > 1) as u64;
         let grid = Grid { count: count as u64, period: period as u64 };
         Ok(Self { grid, burst, depth, divisor: divisor as u64, added_nanos: 0 })
+    }
+
+    /// The cost, or else a little over a century's worth, so that its span does not overflow.
+    fn owed_at_most(&self, cost: u64) -> u64 {
+        if cost <= self.burst { cost } else { cost.min(self.grid.units_within(0, CENTURY) + 2) }
     }
 
     /// The units that are missing stay missing, up to the burst, and come back at this rule's rate.
@@ -236,16 +242,35 @@ impl Rule for Gcra {
 
     /// Without this charge the bucket might have been full ever since, and then the time that has passed would
     /// have refilled nothing. So that time is taken off what is given back.
-    fn end(&self, word: u64, cost: u64, receipt: Receipt, _: End, now: impl FnOnce() -> u64) -> u64 {
+    ///
+    /// A settlement counts it only from when the unused units, the last of the charge's place in the bucket, began
+    /// to refill. Else a busy bucket would keep most of each estimate.
+    fn end(&self, word: u64, cost: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
         let now = now();
-        self.grid.back(word, cost, now.saturating_sub(receipt.at)).max(word.min(now))
+        let from = match end {
+            End::Settle(_) => receipt.word.saturating_sub(self.grid.span(0, cost)),
+            _ => receipt.at,
+        };
+        self.grid.back(word, cost, now.saturating_sub(from)).max(word.min(now))
     }
 
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+    fn owe(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> u64 {
+        let now = now();
+        let start = word.max(now);
+        (start + self.grid.span(start, self.owed_at_most(cost))).min(start.max(now + CENTURY))
+    }
+
+    #[inline]
+    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status {
         let now = now();
         let start = word.max(now);
         let room = (now + self.depth).checked_sub(start);
-        room.map_or(0, |room| self.burst.min(self.grid.units_within(start, room)))
+        let remaining = room.map_or(0, |room| self.burst.min(self.grid.units_within(start, room)));
+        Status::new(self.burst, remaining, Some(Duration::from_nanos(start - now)))
+    }
+
+    fn restore(&self, word: u64, saved: Saved, now: u64) -> u64 {
+        if saved.left == 0 { word } else { word.max(now + saved.left) }
     }
 
     #[inline]
@@ -272,7 +297,8 @@ impl Rule for Gcra {
     /// The charge's span rounded down, and the bucket's depth. If the interval is not whole nanoseconds, then what
     /// the script needs to find the grid without a wide multiplication.
     fn script_figures(&self, cost: u64, figure: &mut dyn FnMut(u64)) {
-        let [count, period, cost] = [self.grid.count, self.grid.period, cost.min(self.burst)].map(u128::from);
+        let [count, period, cost] =
+            [self.grid.count, self.grid.period, self.owed_at_most(cost)].map(u128::from);
         let (span, lost) = (cost * period / count, cost * period % count);
         let wide = [span, self.depth.into(), lost, count, period, SECOND * count % period, SECOND % count];
         let needed = if count == 1 { &wide[..2] } else { &wide };

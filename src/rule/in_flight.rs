@@ -1,9 +1,10 @@
-use super::{Divisible, End, Figures, Receipt, Rule, Script};
+use super::{Divisible, End, Figures, Receipt, Rule, Saved, Script};
 use crate::claim::Slot;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
 use crate::share::Share;
+use crate::status::Status;
 use crate::store::Handle;
 
 const MAX_SLOTS: u64 = 1_000_000_000_000_000;
@@ -77,6 +78,7 @@ impl Sealed for InFlight {}
 impl Rule for InFlight {
     type Permit<P: Handle> = Slot<P>;
 
+    const IS_METERED: bool = false;
     const SCRIPT: Script =
         Script { kind: "slots", lua: include_str!("in_flight.lua"), has_refunds: false, has_leases: true };
 
@@ -96,8 +98,14 @@ impl Rule for InFlight {
         held - cost
     }
 
-    fn remaining(&self, held: u64, _: impl FnOnce() -> u64) -> u64 {
-        self.slots.saturating_sub(held)
+    #[inline]
+    fn status(&self, held: u64, _: impl FnOnce() -> u64) -> Status {
+        Status::of_count(self.slots, held, None)
+    }
+
+    /// Nothing would ever free a slot that has no permit.
+    fn restore(&self, held: u64, _: Saved, _: u64) -> u64 {
+        held
     }
 
     #[inline]

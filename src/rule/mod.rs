@@ -9,6 +9,7 @@ mod script;
 mod window;
 
 use core::fmt::Debug;
+use core::time::Duration;
 
 pub use breaker::{Breaker, Outcome};
 pub use budget::Budget;
@@ -19,14 +20,22 @@ pub use window::FixedWindow;
 
 // The one import from the layers above: a rule names the type of its permit, and never makes one.
 use crate::claim::{Charge, Settle};
+use crate::clock::nanos;
 use crate::config_error::ConfigError;
 use crate::refusal::Refusal;
 use crate::seal::Sealed;
 use crate::share::Share;
+use crate::status::Status;
 use crate::store::Handle;
 
 pub(crate) const MILLI: u64 = 1_000_000;
 pub(crate) const DAY: u64 = 86_400_000 * MILLI;
+
+/// The longest that a debt, a restored state or a pause of any length lasts.
+pub(crate) const CENTURY: u64 = 100 * 366 * DAY;
+
+/// The latest time that every rule's word can hold.
+pub(crate) const LAST_TIME: u64 = 270 * 366 * DAY;
 
 /// Rules are never handed a later time, which leaves each room to add its longest wait.
 pub(crate) const END_OF_TIME: u64 = 250 * 366 * DAY;
@@ -49,6 +58,9 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     /// Whether the word is the time by which every charge has refilled. A refund then shrinks as time passes.
     const REFILLS: bool = false;
 
+    /// Whether a charge outlasts its permit, and so can be owed, settled and refunded.
+    const IS_METERED: bool = true;
+
     /// Its arithmetic on Redis.
     const SCRIPT: Script;
 
@@ -61,8 +73,16 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     /// The word once a charge of `cost` has ended. Only a rule whose permit reports is told an outcome.
     fn end(&self, word: u64, cost: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64;
 
-    /// The largest cost that `charge` accepts.
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64;
+    /// The word with `cost` more counted, whether or not there is room. What it cannot hold saturates.
+    fn owe(&self, word: u64, _cost: u64, _now: impl FnOnce() -> u64) -> u64 {
+        word
+    }
+
+    /// Where the word stands. Its `remaining` is the largest cost that `charge` accepts.
+    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status;
+
+    /// The word, made no looser than a state that was saved.
+    fn restore(&self, word: u64, saved: Saved, now: u64) -> u64;
 
     /// Whether a table may give this word's slot to another key.
     fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool;
@@ -107,6 +127,30 @@ pub struct Receipt {
     pub(crate) at: u64,
 }
 
+/// A [`Status`] that is being restored.
+#[derive(Clone, Copy, Debug)]
+pub struct Saved {
+    pub(crate) status: Status,
+    /// The nanoseconds that are left of its `reset`.
+    pub(crate) left: u64,
+}
+
+impl Saved {
+    /// A status that does not say when its units come back has them counted as if they were used now.
+    pub(crate) fn new(rule: impl Rule, status: Status, elapsed: Duration, now: u64) -> Self {
+        let left = match status.reset {
+            Some(reset) => Some(reset.saturating_sub(elapsed)),
+            None => rule.status(rule.owe(0, status.used().max(1), || now), || now).reset,
+        };
+        Self { status, left: left.map_or(0, nanos).min(CENTURY) }
+    }
+
+    /// The millisecond by which it has all come back.
+    fn end_ms(self, now: u64) -> u64 {
+        (now + self.left).min(LAST_TIME).div_ceil(MILLI)
+    }
+}
+
 /// How the work behind a charge ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -115,6 +159,8 @@ pub enum End {
     Refund,
     /// The request was refused after all, and its work never began.
     Undo,
+    /// The work's real cost is this. A rule is only told of a lower one, as a charge of the difference that ends.
+    Settle(u64),
     /// The work succeeded or failed.
     Report(Outcome),
 }

@@ -1,7 +1,10 @@
 //! A rule as Redis runs it. The arithmetic is in the Lua file beside each rule's own.
 
-use super::Rule;
+use core::time::Duration;
+
+use super::{LAST_TIME, Rule, Saved};
 use crate::refusal::Refusal;
+use crate::status::Status;
 
 /// A rule's Lua, and what the backend must know of it.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +29,9 @@ pub trait Scripted: Send + Sync {
     /// `word_of_stored`.
     fn word(&self, stored: [u64; 3], time: &dyn Fn(u64) -> u64) -> u64;
     fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
-    fn remaining(&self, word: u64, now: u64) -> u64;
+    fn status(&self, word: u64, now: u64) -> Status;
+    /// A status, as `restore` takes it.
+    fn saved(&self, status: Status, elapsed: Duration, now: u64) -> Saved;
 }
 
 impl<R: Rule> Scripted for (R, u64) {
@@ -51,10 +56,11 @@ impl<R: Rule> Scripted for (R, u64) {
         Ok(self.0.charge(word, self.1, || now)?.word)
     }
 
-    fn remaining(&self, word: u64, now: u64) -> u64 {
-        self.0.remaining(word, || now)
+    fn status(&self, word: u64, now: u64) -> Status {
+        self.0.status(word, || now)
+    }
+
+    fn saved(&self, status: Status, elapsed: Duration, now: u64) -> Saved {
+        Saved::new(self.0, status, elapsed, now)
     }
 }
-
-/// The latest time that every rule's word can hold, whatever a damaged key says.
-const LAST_TIME: u64 = ((1 << 43) - 2) * super::MILLI;

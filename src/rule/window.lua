@@ -1,27 +1,55 @@
 -- window.rs. The state is the window's end and its start in milliseconds, and its count.
-rules.window = {
-  charge = function(figures, end_ms, start_ms, used)
-    local cost, count, period_ms, aligned = struct.unpack('<dddd', figures)
-    if used == 0 or now_ms >= end_ms then
-      end_ms, start_ms, used = now_ms + period_ms - now_ms % period_ms * aligned, now_ms, 0
-    end
-    if used + cost <= count then return end_ms, start_ms, used + cost end
-  end,
+do
+  local MAX_COUNT = 1048575
 
-  refund = function(figures, receipt, end_ms, start_ms, used)
-    local cost = struct.unpack('<d', figures)
+  -- The state with the cost added, however much that makes it.
+  local function add(figures, end_ms, start_ms, used)
+    local cost, _, period_ms, aligned = struct.unpack('<dddd', figures)
+    if used == 0 or now_ms >= end_ms then
+      return now_ms + period_ms - now_ms % period_ms * aligned, now_ms, cost
+    end
+    return end_ms, start_ms, used + cost
+  end
+
+  local function refund(figures, receipt, end_ms, start_ms, used)
+    local cost, count = struct.unpack('<dd', figures)
     local _, _, charged_end_ms, charged_start_ms = open(receipt)
     if end_ms ~= charged_end_ms or start_ms ~= charged_start_ms or now_ms >= end_ms then return end
+    if used == MAX_COUNT and count < MAX_COUNT then return end
     if used > cost then return end_ms, start_ms, used - cost end
     return now_ms, start_ms, 0
-  end,
+  end
 
-  reset = function() return 0, 0, 0 end,
+  rules.window = {
+    charge = function(figures, ...)
+      local _, count = struct.unpack('<dd', figures)
+      local end_ms, start_ms, used = add(figures, ...)
+      if used <= count then return end_ms, start_ms, used end
+    end,
 
-  expiry = function(end_ms) return end_ms end,
+    owe = function(...)
+      local end_ms, start_ms, used = add(...)
+      return end_ms, start_ms, math.min(used, MAX_COUNT)
+    end,
 
-  follow = function(cost, part, whole)
-    local END_MS, USED = 1, 3
-    part[END_MS] = part[USED] == cost and whole[END_MS] or math.max(part[END_MS], whole[END_MS])
-  end,
-}
+    refund = refund,
+
+    settle = refund,
+
+    restore = function(_, saved, end_ms, start_ms, used)
+      local saved_end_ms, saved_used = open_saved(saved)
+      if not saved_end_ms or saved_used == 0 then return end
+      if used == 0 or now_ms >= end_ms then start_ms, used = now_ms, 0 end
+      return math.max(end_ms, saved_end_ms), start_ms, math.min(math.max(used, saved_used), MAX_COUNT)
+    end,
+
+    reset = function() return 0, 0, 0 end,
+
+    expiry = function(end_ms) return end_ms end,
+
+    follow = function(cost, part, whole)
+      local END_MS, USED = 1, 3
+      part[END_MS] = part[USED] == cost and whole[END_MS] or math.max(part[END_MS], whole[END_MS])
+    end,
+  }
+end

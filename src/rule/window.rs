@@ -1,12 +1,13 @@
 use core::time::Duration;
 
-use super::{Batchable, Carry, DAY, Divisible, End, Figures, MILLI, Receipt, Rule, Script};
+use super::{Batchable, Carry, DAY, Divisible, End, Figures, MILLI, Receipt, Rule, Saved, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::rate::Rate;
 use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
 use crate::share::Share;
+use crate::status::Status;
 use crate::store::Handle;
 
 const MAX_COUNT: u64 = (1 << 20) - 1;
@@ -146,7 +147,9 @@ impl Rule for FixedWindow {
 
     fn end(&self, word: u64, cost: u64, receipt: Receipt, _: End, now: impl FnOnce() -> u64) -> u64 {
         let (state, now) = (State::of(word), now());
-        if state.end_ms != State::of(receipt.word).end_ms || !state.is_open(|| now) {
+        // A debt that has saturated may be more than any refund would pay.
+        let has_saturated = state.used == MAX_COUNT && u64::from(self.count) < MAX_COUNT;
+        if state.end_ms != State::of(receipt.word).end_ms || !state.is_open(|| now) || has_saturated {
             return word;
         }
         match state.used.saturating_sub(cost) {
@@ -155,9 +158,29 @@ impl Rule for FixedWindow {
         }
     }
 
-    fn remaining(&self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+    fn owe(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> u64 {
+        let (state, now) = (State::of(word), now());
+        if !state.is_open(|| now) {
+            return State { end_ms: self.end_from(state.end_ms.max(now / MILLI)), used: cost.min(MAX_COUNT) }
+                .word();
+        }
+        State { used: state.used.saturating_add(cost).min(MAX_COUNT), ..state }.word()
+    }
+
+    #[inline]
+    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status {
         let state = State::of(word);
-        u64::from(self.count).saturating_sub(if state.is_open(now) { state.used } else { 0 })
+        let left = if state.used == 0 { 0 } else { (state.end_ms * MILLI).saturating_sub(now()) };
+        Status::of_count(self.count.into(), if left == 0 { 0 } else { state.used }, Some(left))
+    }
+
+    fn restore(&self, word: u64, saved: Saved, now: u64) -> u64 {
+        let (state, used) = (State::of(word), saved.status.used().min(MAX_COUNT));
+        if saved.left == 0 || used == 0 {
+            return word;
+        }
+        let used = if state.is_open(|| now) { used.max(state.used) } else { used };
+        State { end_ms: saved.end_ms(now).max(state.end_ms), used }.word()
     }
 
     #[inline]

@@ -1,10 +1,12 @@
 use core::fmt;
 use core::ops::Deref;
+use core::time::Duration;
 
 use super::{Decide, Denied, RedisFailure, Shared, SharedAddress};
-use crate::claim::{AnyClaim, Claim, Remote, StoreClaim};
-use crate::refusal::Refusal;
+use crate::claim::{AnyClaim, Claim, Remote, StoreClaim, fewer};
+use crate::refusal::{Reason, Refusal};
 use crate::rule::{Breaker, Budget, Rule};
+use crate::status::Status;
 use crate::store::{Handle, LocalStore, Pass, Store, Visitor};
 #[cfg(feature = "redis")]
 use crate::{redis::Operation, rule::budget::MAX_SPENT, store::Terms};
@@ -58,6 +60,39 @@ impl<P: Handle> SharedClaim<P> {
     pub async fn remaining(&self) -> Result<u64, RedisFailure> {
         self.remaining_shared().await
     }
+
+    /// [`StoreClaim::try_acquire_up_to`], for a shared claim. It is one call if all of `most` is there, and
+    /// otherwise one more for what Redis said was left.
+    ///
+    /// # Errors
+    /// The refusal of one unit, or a failure of Redis.
+    pub async fn decide_up_to(self, most: u64) -> Result<(u64, <Self as AnyClaim>::Permit), Denied> {
+        let mut cost = most;
+        loop {
+            match self.clone().cost(cost).decide().await {
+                Ok(permit) => return Ok((cost, permit)),
+                // Above the capacity nothing was asked, so what is remembered may be old.
+                Err(Denied::Refused(refusal)) if cost > 1 && refusal.reason() == Reason::TooLarge => {
+                    cost = fewer(cost, self.status().limit);
+                }
+                Err(Denied::Refused(_)) if cost > 1 => cost = fewer(cost, self.status().remaining),
+                Err(denied) => return Err(denied),
+            }
+        }
+    }
+
+    /// Charges a cost that is known only afterwards. See [`AnyClaim::charge`].
+    ///
+    /// # Errors
+    /// On memory, a full table.
+    pub fn charge(&self) -> Result<(), Refusal> {
+        self.0.charge()
+    }
+
+    /// Where the limit stands, by what Redis said in its last reply. It makes no call.
+    pub fn status(&self) -> Status {
+        self.0.status()
+    }
 }
 
 #[cfg_attr(not(feature = "redis"), allow(clippy::unused_async))]
@@ -68,9 +103,9 @@ impl<S: LocalStore, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
         StoreClaim { store: &self.0.store.local, address: local, terms: self.0.terms }
     }
 
-    /// Runs an operation on Redis, if that is the backend, and gives the word that it left.
+    /// Runs an operation on Redis, if that is the backend, and gives the status that it left.
     #[cfg(feature = "redis")]
-    async fn run(&self, operation: Operation, cost: u64) -> Option<Result<u64, RedisFailure>> {
+    async fn run(&self, operation: Operation, cost: u64) -> Option<Result<Status, RedisFailure>> {
         let (shared, at, terms) = (&*self.0.store, self.0.address, Terms { cost, ..self.0.terms });
         Some(shared.remote.as_ref()?.run(operation, &shared.local, (at.local, at.names), terms).await)
     }
@@ -86,6 +121,18 @@ impl<S: LocalStore, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
         }
         self.local().reset();
         Ok(())
+    }
+
+    /// See [`StoreClaim::restore`].
+    ///
+    /// # Errors
+    /// A failure of Redis, or on memory a full table.
+    pub async fn restore(&self, status: Status, elapsed: Duration) -> Result<(), RedisFailure> {
+        #[cfg(feature = "redis")]
+        if let Some(result) = self.run(Operation::Restore(status, elapsed), 1).await {
+            return result.map(drop);
+        }
+        self.local().restore(status, elapsed).map_err(|_| RedisFailure::TableFull)
     }
 }
 
@@ -113,7 +160,7 @@ impl<S: LocalStore<Rule = Budget>, P: Clone + Deref<Target = Shared<S>>> SharedC
     pub async fn spent(&self) -> Result<u64, RedisFailure> {
         #[cfg(feature = "redis")]
         if let Some(result) = self.run(Operation::Read, 1).await {
-            return result.map(Budget::spent);
+            return result.map(Status::used);
         }
         Ok(self.local().spent())
     }
@@ -150,6 +197,19 @@ impl<P: Handle> AnyClaim for SharedClaim<P> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copied(&self) -> impl AnyClaim<Label = ()> {
         self.0.copied()
+    }
+
+    fn charge(&self) -> Result<(), Refusal> {
+        self.0.charge()
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut((), Status)) {
+        self.0.statuses(pass, visit);
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = ()> {
+        self.clone().cost(cost)
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

@@ -89,9 +89,9 @@ pub enum RedisFailure {
     Reply,
     /// The runtime that the backend was opened on has shut down.
     Stopped,
-    /// A refund, an outcome, a freed slot or a lease's renewal did not reach Redis, or may not have, for this reason.
+    /// A refund, a settlement, an outcome, a freed slot or a lease's renewal did not reach Redis, or may not have, for this reason.
     Undelivered(Box<Self>),
-    /// On memory: `trip` or `set_spent` named a new key, and its table has no room.
+    /// On memory: `trip`, `set_spent` or `restore` named a new key, and its table has no room.
     TableFull,
 }
 

@@ -8,6 +8,7 @@ use crate::config_error::{ConfigError, require};
 use crate::refusal::Refusal;
 use crate::rule::End;
 use crate::seal::Sealed;
+use crate::status::Status;
 use crate::store::{Pass, Store, Terms, Visitor};
 #[cfg(feature = "redis")]
 use {
@@ -164,11 +165,30 @@ impl<S: Store> Store for Shared<S> {
     fn end(&self, at: Self::Address, terms: Terms<S::Rule>, record: Self::Record, end: End) {
         #[cfg(feature = "redis")]
         if let (Some(entries), Some(remote)) = ({ record.remote }.take(), &self.remote) {
-            rarely(move || remote.end(&entries, end));
+            rarely(move || remote.end(&self.local, (at.local, at.names), terms, &entries, end));
         }
         if let Some(record) = record.local {
             self.local.end(at.local, terms, record, end);
         }
+    }
+
+    /// The local store is charged on Redis too, for a fallback to go on from.
+    fn owe(&self, at: Self::Address, terms: Terms<S::Rule>) -> Result<(), Refusal> {
+        let locally = self.local.owe(at.local, terms);
+        #[cfg(feature = "redis")]
+        if let Some(remote) = &self.remote {
+            remote.owe(&self.local, (at.local, at.names), terms);
+            return Ok(());
+        }
+        locally
+    }
+
+    fn status(&self, at: Self::Address, rule: Option<S::Rule>, pass: &mut Pass) -> Status {
+        #[cfg(feature = "redis")]
+        if let Some(remote) = &self.remote {
+            return remote.status(&self.local, at.local, rule);
+        }
+        self.local.status(at.local, rule, pass)
     }
 
     fn room(&self, at: Self::Address, rule: Option<S::Rule>, pass: &mut Pass) -> u64 {

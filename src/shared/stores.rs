@@ -1,6 +1,7 @@
 //! How each store becomes shared, and how it then gives claims.
 
 use core::ops::Deref;
+use core::time::Duration;
 use std::sync::Arc;
 
 use super::{Backend, Denied, RedisFailure, Shared, SharedClaim, SharedKey, Twin};
@@ -9,6 +10,7 @@ use crate::clock::Clock;
 use crate::config_error::{ConfigError, or_panic_owned};
 use crate::refusal::Refusal;
 use crate::rule::{Breaker, Budget, Divisible, Rule};
+use crate::status::Status;
 use crate::store::{
     HasKeys, Key, KeyHasher, KeyedStore, Limiter, Memory, Partition, Pass, Plain, Plan, Side, Visitor,
 };
@@ -131,6 +133,27 @@ impl<R: Rule, C: Clock> Shared<Limiter<R, C>> {
         self.claim().remaining().await
     }
 
+    /// See [`SharedClaim::decide_up_to`].
+    ///
+    /// # Errors
+    /// As there.
+    pub async fn decide_up_to(&self, most: u64) -> Result<(u64, R::Permit<&Self>), Denied> {
+        self.claim().decide_up_to(most).await
+    }
+
+    /// See [`SharedClaim::status`].
+    pub fn status(&self) -> Status {
+        self.claim().status()
+    }
+
+    /// See [`SharedClaim::restore`].
+    ///
+    /// # Errors
+    /// As there.
+    pub async fn restore(&self, status: Status, elapsed: Duration) -> Result<(), RedisFailure> {
+        self.claim().restore(status, elapsed).await
+    }
+
     /// See [`SharedClaim::reset`].
     ///
     /// # Errors
@@ -189,6 +212,19 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Shared<Limiter<R, C>> {
         *self
     }
 
+    fn charge(&self) -> Result<(), Refusal> {
+        self.claim().charge()
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut((), Status)) {
+        self.claim().statuses(pass, visit);
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = ()> {
+        self.claim().cost(cost)
+    }
+
     fn room(&self, pass: &mut Pass) -> u64 {
         self.claim().room(pass)
     }
@@ -217,6 +253,19 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Arc<Shared<Limiter<R, C>>> {
     #[inline]
     fn copied(&self) -> impl AnyClaim<Label = ()> {
         *self
+    }
+
+    fn charge(&self) -> Result<(), Refusal> {
+        self.claim().charge()
+    }
+
+    fn statuses(&self, pass: &mut Pass, visit: &mut dyn FnMut((), Status)) {
+        self.claim().statuses(pass, visit);
+    }
+
+    #[inline]
+    fn with_cost(&self, cost: u64) -> impl AnyClaim<Permit = Self::Permit, Label = ()> {
+        self.claim().cost(cost)
     }
 
     fn room(&self, pass: &mut Pass) -> u64 {

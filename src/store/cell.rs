@@ -120,9 +120,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     /// Changes the word under the claim's `own` rule, or else the store's, giving the key a slot if it has none.
-    pub(super) fn force(self, own: Option<R>, change: impl Fn(R, u64) -> u64) -> Result<(), Full> {
-        let (before, changes) =
-            self.upsert(|view| (change(own.unwrap_or(view.rule), view.word), (view.rule, view.changes)))?;
+    /// Gives the word that it left.
+    pub(super) fn force(self, own: Option<R>, change: impl Fn(R, u64) -> u64) -> Result<u64, Full> {
+        let (word, before, changes) = self.upsert(|view| {
+            let word = change(own.unwrap_or(view.rule), view.word);
+            (word, (word, view.rule, view.changes))
+        })?;
         if R::CARRY == Carry::Repeatedly && own.is_none() {
             // A word with no mark can be written under the old rule just after `set_rule` has passed it, so the
             // writer carries it over. The fence pairs with that of `State::carry_over`.
@@ -130,6 +133,20 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             if self.state.setting.changes() != changes {
                 self.retry(|view| (view.rule.carry(&before, view.word, || self.now()), ()));
             }
+        }
+        Ok(word)
+    }
+
+    /// An operator's change to the word. One that leaves a fresh word as it is needs no slot.
+    pub(super) fn set(
+        self,
+        own: Option<R>,
+        change: impl Fn(R, u64, &dyn Fn() -> u64) -> u64,
+    ) -> Result<(), Full> {
+        let change = |rule, word| change(rule, word, &|| self.now());
+        if self.load().is_some() || change(own.unwrap_or(self.state.rule()), 0) != 0 {
+            self.force(own, change)?;
+            self.made_room();
         }
         Ok(())
     }

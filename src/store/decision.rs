@@ -10,6 +10,7 @@ use crate::clock::{Clock, Reading};
 use crate::cpu::{finish_loads, pause, rarely};
 use crate::refusal::Refusal;
 use crate::rule::{Receipt, Rule};
+use crate::status::Status;
 
 /// A wait shorter than this may be no more than a stale reading of the clock. Across cores the time-stamp
 /// counter has been seen 0.8 µs behind.
@@ -163,12 +164,17 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         })?
     }
 
-    pub(super) fn room(self, own: Option<R>, reading: &mut Reading) -> u64 {
-        let (word, rule) = match self.load() {
-            Some((_, view)) => (view.word, view.rule),
-            None if self.has_room() => (0, self.state.rule()),
-            None => return 0,
-        };
-        own.unwrap_or(rule).remaining(word, || reading.of(self.clock))
+    /// Charges whether or not there is room. `adjust` has the last say on the word that it leaves, which it gives.
+    pub(super) fn owe(self, terms: Terms<R>, adjust: impl Fn(u64) -> u64) -> Result<u64, Full> {
+        self.force(terms.rule, |rule, word| adjust(rule.owe(word, terms.cost, || self.now())))
+    }
+
+    #[inline]
+    pub(super) fn status(self, own: Option<R>, reading: &mut Reading) -> Status {
+        if let Some((_, view)) = self.load() {
+            return own.unwrap_or(view.rule).status(view.word, || reading.of(self.clock));
+        }
+        let fresh = own.unwrap_or(self.state.rule()).status(0, || 0);
+        if self.has_room() { fresh } else { Status::new(fresh.limit, 0, None) }
     }
 }

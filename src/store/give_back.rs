@@ -57,7 +57,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             End::Report(Outcome::Success) => {
                 self.update(move |view| (ended(terms.rule_or(view.rule), view.word), ()));
             }
-            End::Refund | End::Undo => self.give_back(terms, record, end),
+            End::Refund | End::Undo | End::Settle(_) => self.give_back(terms, record, end),
         }
     }
 

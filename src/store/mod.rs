@@ -46,6 +46,7 @@ use crate::clock::{Clock, Reading};
 use crate::refusal::Refusal;
 use crate::rule::{End, Rule};
 use crate::seal::Sealed;
+use crate::status::Status;
 use cell::Cell;
 use word::Asked;
 
@@ -119,8 +120,16 @@ pub trait Store: Sealed {
     /// Ends a charge.
     fn end(&self, at: Self::Address, terms: Terms<Self::Rule>, record: Self::Record, end: End);
 
+    /// Charges whether or not there is room, and fails only if a new key can get no slot.
+    fn owe(&self, at: Self::Address, terms: Terms<Self::Rule>) -> Result<(), Refusal>;
+
+    /// Where the limit stands, as far as this process knows.
+    fn status(&self, at: Self::Address, rule: Option<Self::Rule>, pass: &mut Pass) -> Status;
+
     /// The largest cost that would pass.
-    fn room(&self, at: Self::Address, rule: Option<Self::Rule>, pass: &mut Pass) -> u64;
+    fn room(&self, at: Self::Address, rule: Option<Self::Rule>, pass: &mut Pass) -> u64 {
+        self.status(at, rule, pass).remaining
+    }
 
     /// Shows `visit` each word that these terms charge, and gives the refusal to report of those that it returns.
     fn each_word(
@@ -146,7 +155,7 @@ pub trait LocalStore: Store {
     fn peek(&self, at: Self::Address) -> Option<u64>;
 
     /// Replaces the word with what `change` makes of the rule, the word and the time, giving its key a slot if
-    /// it has none.
+    /// it needs one. On a partition's part, that is the part's word alone.
     fn force(
         &self,
         at: Self::Address,
@@ -205,9 +214,14 @@ impl<S: Plain> Store for S {
         cell(self, hash).end(terms, record, end);
     }
 
-    fn room(&self, hash: u64, rule: Option<S::Rule>, pass: &mut Pass) -> u64 {
+    fn owe(&self, hash: u64, terms: Terms<S::Rule>) -> Result<(), Refusal> {
+        Ok(cell(self, hash).owe(terms, |word| word).map(drop)?)
+    }
+
+    #[inline]
+    fn status(&self, hash: u64, rule: Option<S::Rule>, pass: &mut Pass) -> Status {
         let cell = cell(self, hash);
-        cell.room(rule, pass.reading.or(&mut Reading::default(), cell.clock))
+        cell.status(rule, pass.reading.or(&mut Reading::default(), cell.clock))
     }
 
     fn each_word(&self, hash: u64, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
@@ -230,9 +244,6 @@ impl<S: Plain> LocalStore for S {
         rule: Option<S::Rule>,
         change: impl Fn(S::Rule, u64, &dyn Fn() -> u64) -> u64,
     ) -> Result<(), Refusal> {
-        let cell = cell(self, hash);
-        cell.force(rule, |rule, word| change(rule, word, &|| cell.now()))?;
-        cell.made_room();
-        Ok(())
+        Ok(cell(self, hash).set(rule, change)?)
     }
 }

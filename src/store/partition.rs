@@ -16,6 +16,7 @@ use crate::refusal::{Reason, Refusal, merged};
 use crate::rule::{Divisible, End};
 use crate::seal::Sealed;
 use crate::share::Share;
+use crate::status::Status;
 
 /// A store with a ceiling for one kind of traffic. `part()` is capped at the share and is charged to the
 /// whole as well; `whole()` may use all that the part leaves.
@@ -150,15 +151,24 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
         }
     }
 
-    fn room(&self, at: Side, rule: Option<S::Rule>, pass: &mut Pass) -> u64 {
+    fn owe(&self, at: Side, terms: Terms<S::Rule>) -> Result<(), Refusal> {
+        let whole = cell(&self.whole, at.hash).owe(terms, |word| word)?;
+        if let Some(Ok(terms)) = at.has_part.then(|| self.for_part(terms)) {
+            let follow = |part| S::Rule::follow(part, whole, terms.cost);
+            self.part_cell(at.hash).owe(terms, follow).map_err(|full| Refusal::from(full).of_share())?;
+        }
+        Ok(())
+    }
+
+    fn status(&self, at: Side, rule: Option<S::Rule>, pass: &mut Pass) -> Status {
         let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
         let reading = pass.reading.or(&mut own, whole.clock);
-        let part = match at.has_part.then(|| self.for_part(Terms { cost: 1, rule })) {
-            Some(Ok(terms)) => self.part_cell(at.hash).room(terms.rule, reading),
-            Some(Err(_)) => 0,
-            None => u64::MAX,
-        };
-        part.min(whole.room(rule, reading))
+        let whole = whole.status(rule, reading);
+        match at.has_part.then(|| self.for_part(Terms { cost: 1, rule })) {
+            Some(Ok(terms)) => self.part_cell(at.hash).status(terms.rule, reading).within(whole),
+            Some(Err(_)) => Status::new(0, 0, None),
+            None => whole,
+        }
     }
 
     fn each_word(&self, at: Side, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
@@ -196,7 +206,11 @@ impl<S: Plain<Rule: Divisible>> LocalStore for Partition<S> {
         rule: Option<S::Rule>,
         change: impl Fn(S::Rule, u64, &dyn Fn() -> u64) -> u64,
     ) -> Result<(), Refusal> {
-        self.whole.force(at.hash, rule, change)
+        if !at.has_part {
+            return self.whole.force(at.hash, rule, change);
+        }
+        let rule = self.for_part(Terms { cost: 1, rule })?.rule;
+        self.part_cell(at.hash).set(rule, change).map_err(|full| Refusal::from(full).of_share())
     }
 }
 

@@ -23,6 +23,12 @@ pub enum End {
 /// What a rule is made from: two figures, and a choice of form.
 pub type Recipe = (Figure, Figure, u8);
 
+#[derive(PartialEq)]
+pub enum Restores {
+    Exactly,
+    Nothing,
+}
+
 pub trait Model: Default {
     type Rule: Rule;
     type Ticket;
@@ -36,6 +42,23 @@ pub trait Model: Default {
     fn settle(&mut self, rule: Self::Rule, ticket: Self::Ticket, end: End, now: u64) -> End;
     fn reset(&mut self);
     fn is_live(&self, now: u64) -> bool;
+
+    /// Until all of it is back.
+    fn reset_in(&self, now: u64) -> Option<u64> {
+        (!self.is_live(now)).then_some(0)
+    }
+
+    /// Whether `restore` brings back all that time will show of the state.
+    const RESTORES: Restores = Restores::Exactly;
+
+    /// A cost that is never refused.
+    fn owe(&mut self, _rule: Self::Rule, _now: u64, _cost: u64) {}
+
+    /// So many of a permit's units were not used. Returns false where the manual leaves the result open.
+    fn unused(&mut self, rule: Self::Rule, ticket: Self::Ticket, _units: u64, now: u64) -> bool {
+        self.settle(rule, ticket, End::Dropped, now);
+        true
+    }
 
     /// A table may have given the slot away while it was idle.
     fn may_be_evicted(&mut self) {}
@@ -67,8 +90,8 @@ fn interval(rule: Gcra) -> u64 {
 
 impl Model for Bucket {
     type Rule = Gcra;
-    /// When, how many nanoseconds' worth, and after how many resets.
-    type Ticket = (u64, u64, u64);
+    /// When, how many nanoseconds' worth, after how many resets, and the end of its place.
+    type Ticket = (u64, u64, u64, u64);
 
     fn rule((interval, burst, form): Recipe) -> Gcra {
         let interval = if form % 2 == 0 { interval.up_to(366 * DAY) } else { interval.up_to(1_000) * MS };
@@ -89,10 +112,10 @@ impl Model for Bucket {
 
     fn take(&mut self, rule: Gcra, now: u64, cost: u64) -> Self::Ticket {
         self.full_at = self.full_at.max(now) + cost * interval(rule);
-        (now, cost * interval(rule), self.resets)
+        (now, cost * interval(rule), self.resets, self.full_at)
     }
 
-    fn settle(&mut self, _: Gcra, (at, worth, resets): Self::Ticket, end: End, now: u64) -> End {
+    fn settle(&mut self, _: Gcra, (at, worth, resets, _): Self::Ticket, end: End, now: u64) -> End {
         if resets != self.resets {
             return End::Dropped;
         }
@@ -100,6 +123,23 @@ impl Model for Bucket {
             self.full_at = self.full_at.saturating_sub(worth.saturating_sub(now.saturating_sub(at))).max(now);
         }
         end
+    }
+
+    fn unused(&mut self, rule: Gcra, (.., resets, place): Self::Ticket, units: u64, now: u64) -> bool {
+        if resets == self.resets && self.full_at > now {
+            let not_yet_due = (units * interval(rule)).min(place.saturating_sub(now));
+            self.full_at = self.full_at.saturating_sub(not_yet_due).max(now);
+        }
+        resets == self.resets
+    }
+
+    fn owe(&mut self, rule: Gcra, now: u64, cost: u64) {
+        let owed = self.full_at.max(now).saturating_add(cost.saturating_mul(interval(rule)));
+        self.full_at = self.full_at.max(owed.min(now + CENTURY));
+    }
+
+    fn reset_in(&self, now: u64) -> Option<u64> {
+        Some(self.full_at.saturating_sub(now))
     }
 
     fn reset(&mut self) {
@@ -126,6 +166,8 @@ pub struct Window {
     resets: u64,
 }
 
+pub const MOST_COUNTED: u64 = 1_048_575;
+
 fn window_end(rule: FixedWindow, now: u64) -> u64 {
     let period = rule.rate().period().as_nanos() as u64;
     if rule == rule.aligned() { (now / period + 1) * period } else { now / MS * MS + period }
@@ -138,7 +180,7 @@ impl Model for Window {
 
     fn rule((period, count, form): Recipe) -> FixedWindow {
         let period = Duration::from_millis(period.up_to(31 * DAY / MS));
-        let rule = FixedWindow::new(Rate::new(count.up_to(1_048_575), period));
+        let rule = FixedWindow::new(Rate::new(count.up_to(MOST_COUNTED), period));
         if form % 3 == 2 { rule.aligned() } else { rule }
     }
 
@@ -160,13 +202,13 @@ impl Model for Window {
             (self.start, self.end, self.used, self.serial) =
                 (at / MS * MS, window_end(rule, at), 0, self.serial + 1);
         }
-        self.used += cost;
+        self.used = self.used.saturating_add(cost).min(MOST_COUNTED);
         [cost, at, self.serial, self.resets]
     }
 
     fn settle(
         &mut self,
-        _: FixedWindow,
+        rule: FixedWindow,
         [cost, at, serial, resets]: Self::Ticket,
         end: End,
         now: u64,
@@ -175,13 +217,32 @@ impl Model for Window {
         if resets != self.resets || both_before_the_window {
             return End::Dropped;
         }
-        if end == End::Refunded && serial == self.serial && self.is_live(now) {
-            self.used -= cost;
+        let has_saturated = self.used == MOST_COUNTED && rule.rate().count() < MOST_COUNTED;
+        if end == End::Refunded && serial == self.serial && self.is_live(now) && !has_saturated {
+            self.used = self.used.saturating_sub(cost);
             if self.used == 0 {
                 self.end = at.max(now) / MS * MS;
             }
         }
         end
+    }
+
+    fn unused(
+        &mut self,
+        rule: FixedWindow,
+        [_, at, serial, resets]: Self::Ticket,
+        units: u64,
+        now: u64,
+    ) -> bool {
+        self.settle(rule, [units, at, serial, resets], End::Refunded, now) == End::Refunded
+    }
+
+    fn owe(&mut self, rule: FixedWindow, now: u64, cost: u64) {
+        self.take(rule, now, cost);
+    }
+
+    fn reset_in(&self, now: u64) -> Option<u64> {
+        Some(if self.is_live(now) { self.end - now } else { 0 })
     }
 
     fn reset(&mut self) {
@@ -207,6 +268,8 @@ pub struct Slots(u64);
 impl Model for Slots {
     type Rule = InFlight;
     type Ticket = u64;
+
+    const RESTORES: Restores = Restores::Nothing;
 
     fn rule((slots, ..): Recipe) -> InFlight {
         InFlight::new(slots.up_to(10u64.pow(15)))
@@ -283,6 +346,10 @@ impl Model for Streak {
         end
     }
 
+    fn reset_in(&self, now: u64) -> Option<u64> {
+        Some(self.paused_until.map_or(0, |end| end.saturating_sub(now)))
+    }
+
     fn reset(&mut self) {
         (self.failures, self.paused_until) = (0, None);
     }
@@ -309,6 +376,8 @@ pub struct Ledger {
     zeroed: u64,
 }
 
+const MOST_OWED: u64 = 17_000_000_000_000;
+
 impl Model for Ledger {
     type Rule = Budget;
     /// The cost, the cycle, and how often the count had been set by hand.
@@ -327,7 +396,7 @@ impl Model for Ledger {
     }
 
     fn take(&mut self, _: Budget, _: u64, cost: u64) -> Self::Ticket {
-        self.spent += cost;
+        self.spent = self.spent.saturating_add(cost).min(MOST_OWED);
         [cost, self.cycle, self.zeroed]
     }
 
@@ -336,10 +405,18 @@ impl Model for Ledger {
         if self.evictable && zeroed != self.zeroed {
             return End::Dropped;
         }
-        if end == End::Refunded && cycle == self.cycle {
+        if end == End::Refunded && cycle == self.cycle && self.spent < MOST_OWED {
             self.spent = self.spent.saturating_sub(cost);
         }
         end
+    }
+
+    fn unused(&mut self, rule: Budget, [_, cycle, zeroed]: Self::Ticket, units: u64, now: u64) -> bool {
+        self.settle(rule, [units, cycle, zeroed], End::Refunded, now) == End::Refunded
+    }
+
+    fn owe(&mut self, rule: Budget, now: u64, cost: u64) {
+        self.take(rule, now, cost);
     }
 
     fn reset(&mut self) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use catraca::*;
 
 use super::figures::{CENTURY, Cost, Gap, earlier, pick};
-use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Slots, Streak, Window};
+use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Restores, Slots, Streak, Window};
 
 #[derive(Clone, Debug, arbitrary::Arbitrary)]
 #[cfg_attr(test, derive(proptest_derive::Arbitrary))]
@@ -43,6 +43,14 @@ pub enum Act {
     /// Ends one of the permits that are out.
     #[cfg_attr(test, proptest(weight = 16))]
     Finish(u8, End),
+    /// Gives one of them its real cost, which is reckoned from its estimate.
+    #[cfg_attr(test, proptest(weight = 4))]
+    Settle(u8, Cost),
+    #[cfg_attr(test, proptest(weight = 2))]
+    Charge(Cost),
+    /// Restores the status into another limiter, this much later.
+    #[cfg_attr(test, proptest(weight = 2))]
+    Copy(Gap),
     /// `trip` or `set_spent`.
     #[cfg_attr(test, proptest(weight = 3))]
     Force(Cost),
@@ -102,6 +110,9 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
             full || remaining == model.remaining(rule, now),
             "{remaining} remaining under {rule:?} at {now}"
         );
+        let status = (store.claim)(key, own, 1).status();
+        let reset = status.reset.map(|reset| reset.as_nanos() as u64);
+        assert!(full || (status.remaining, reset) == (remaining, model.reset_in(now)), "{status:?} at {now}");
         match step.act {
             // A table gets crowded only if time seldom passes and permits seldom end.
             Act::Wait(_) | Act::Finish(..) if crowded && step.key % 3 > 0 => {}
@@ -135,9 +146,50 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
                 }
             }
             Act::CountKeys => assert!(store.live_keys.is_none_or(|live_keys| live_keys() == live)),
-            Act::Finish(..) if held.is_empty() => {}
+            Act::Copy(_) if full || M::RESTORES == Restores::Nothing => {}
+            Act::Copy(gap) => {
+                let (later, woken) = (gap.after(now, wait).clamp(now, LAST_TIME), ManualClock::new());
+                woken.set(Duration::from_nanos(later));
+                let copy = Limiter::with_clock(rule, woken);
+                copy.restore(status, Duration::from_nanos(later - now)).unwrap();
+                let (got, was) = (copy.status(), model.remaining(rule, later));
+                let back_in = got.reset.map(|reset| reset.as_nanos() as u64);
+                if reset < Some(CENTURY) && M::RESTORES == Restores::Exactly {
+                    assert_eq!(
+                        (got.remaining, back_in),
+                        (was, model.reset_in(later)),
+                        "{status:?} at {later}"
+                    );
+                }
+                assert!(got.remaining <= was || reset > Some(CENTURY), "{status:?} is {got:?} at {later}");
+            }
+            Act::Charge(cost) => {
+                match (cost.given(remaining), (store.claim)(key, own, cost.given(remaining)).charge()) {
+                    (0, charged) => charged.map_err(seen).unwrap(),
+                    (cost, Ok(())) => model.owe(rule, now, cost),
+                    (_, Err(refusal)) => assert!(may_be_full && refusal.reason() == Reason::TableFull),
+                }
+            }
+            Act::Finish(..) | Act::Settle(..) if held.is_empty() => {}
+            // A debt is lost if its key can get no slot.
+            Act::Settle(..) if live >= TWO_BUCKETS => {}
+            Act::Settle(which, real) => {
+                let (key, own, estimate, ticket, permit): (u64, Option<_>, u64, Option<_>, C::Permit) =
+                    held.swap_remove(usize::from(which) % held.len());
+                let (model, rule, real) =
+                    (&mut models[key as usize], own.unwrap_or(stored), real.given(estimate));
+                let is_predicted = match ticket {
+                    Some(ticket) if real < estimate => model.unused(rule, ticket, estimate - real, now),
+                    Some(ticket) => (model.settle(rule, ticket, End::Dropped, now), true).1,
+                    None => true,
+                };
+                if real > estimate {
+                    model.owe(rule, now, real - estimate);
+                }
+                permit.settle(if is_predicted { real } else { estimate });
+            }
             Act::Finish(which, end) => {
-                let (key, own, ticket, permit) = held.swap_remove(usize::from(which) % held.len());
+                let (key, own, _, ticket, permit) = held.swap_remove(usize::from(which) % held.len());
                 let model: &mut M = &mut models[key as usize];
                 finish(
                     permit,
@@ -159,7 +211,7 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
                 assert_eq!(got, expected, "{cost} under {rule:?} at {now}");
                 match verdict {
                     Ok(Some(permit)) => {
-                        held.push((key, own, (cost > 0).then(|| model.take(rule, now, cost)), permit))
+                        held.push((key, own, cost, (cost > 0).then(|| model.take(rule, now, cost)), permit))
                     }
                     Ok(None) => {}
                     Err(refusal) => wait = seen(refusal).1.unwrap_or(wait),

@@ -17,6 +17,7 @@ mod clocks;
 mod compiler;
 #[cfg(feature = "serde")]
 mod config;
+mod costs;
 mod figures;
 mod keys;
 mod models;
@@ -26,6 +27,7 @@ mod races;
 mod rule_changes;
 mod several;
 mod shared;
+mod status;
 mod synergy;
 mod text;
 mod tour;

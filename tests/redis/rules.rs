@@ -2,7 +2,7 @@
 
 use catraca::*;
 
-use crate::{ONCE, PLAN, Server, connect, limiter, passes, refusal, table, tour::tour, until};
+use crate::{BUSY, ONCE, PLAN, Server, connect, limiter, passes, refusal, table, tour::tour, until};
 
 /// In a task, which must be `Send` though the claims have `&str` labels.
 #[tokio::test(flavor = "multi_thread")]
@@ -77,4 +77,38 @@ async fn set_rule_changes_this_servers_rule_and_leaves_what_is_stored() {
     assert!(refusal(&here).await.wait().unwrap().as_secs() > 3_000);
     there.reset().await.unwrap();
     until(async || passes(here.cost(100)).await).await;
+}
+
+#[tokio::test]
+async fn a_status_is_what_redis_last_said_and_makes_no_call() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let [here, there] = backends.each_ref().map(|backend| (limiter(PLAN, backend), limiter(BUSY, backend)));
+    let _held = all((there.0.cost(3), &there.1)).decide().await.unwrap();
+    let claim = all((here.0.label("plan"), here.1.label("busy")));
+    assert_eq!(claim.status().remaining, 2, "nothing has been heard yet");
+    let _slot = claim.decide().await.unwrap();
+    let mut members = Vec::new();
+    claim.each_status(|label, status| members.push((label, status.remaining)));
+    assert_eq!(
+        (members, claim.status(), server.calls()),
+        (vec![("plan", 1), ("busy", 0)], Status::new(2, 0, None), 2)
+    );
+}
+
+#[tokio::test]
+async fn settlements_and_debts_reach_the_other_servers() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let [here, there] = backends.each_ref().map(|backend| limiter(Budget::new(100), backend));
+    here.cost(40).decide().await.unwrap().settle(5);
+    here.cost(0).decide().await.unwrap().settle(20);
+    here.cost(1).decide().await.unwrap().settle(35);
+    backends[0].flush().await.unwrap();
+    let (granted, permit) = there.decide_up_to(1_000).await.unwrap();
+    assert_eq!(granted, 40);
+    permit.settle(10);
+    there.cost(u64::MAX).charge().unwrap();
+    assert_eq!((there.remaining().await.unwrap(), here.spent().await.unwrap()), (0, 17_000_000_000_000));
+    assert_eq!(here.decide_up_to(9).await.unwrap_err().refusal().unwrap().reason(), Reason::Budget);
 }

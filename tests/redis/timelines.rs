@@ -5,6 +5,7 @@ use std::time::Duration;
 use catraca::*;
 use fastrand::Rng;
 
+use crate::MILLI;
 use crate::world::{START, World};
 
 /// Deletes the keys that would have expired by this millisecond.
@@ -32,6 +33,12 @@ fn window(random: &mut Rng, least: u64) -> FixedWindow {
 
 fn breaker(random: &mut Rng) -> Breaker {
     Breaker::new(random.u64(1..4), Duration::from_millis(random.u64(1..30)))
+}
+
+fn statuses(claim: impl AnyClaim) -> Vec<Status> {
+    let mut statuses = Vec::new();
+    claim.each_status(|_, status| statuses.push(status));
+    statuses
 }
 
 /// Gives every answer.
@@ -80,12 +87,30 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
             (member!(0), member!(1), member!(2), member!(3, limits.3.cost(1)), member!(4, limits.4.cost(1)));
         let again = a.filter(|_| random.u8(..8) == 0);
         let claim = all((a, b, (random.u8(..8) == 0).then_some(&local), c, d, e, again));
-        let answer = match random.u8(..44) {
+        let answer = match random.u8(..48) {
             0..=3 => format!("{:?}", world.run(claim.check_shared())),
             4..=7 => format!("{:?}", world.run(claim.remaining_shared())),
             8 => format!("{:?}", world.run(limits.3.trip())),
             9 => format!("{:?}", world.run(limits.4.set_spent(step))),
             10 => format!("{:?} {:?}", world.run(limits.4.spent()), world.run(limits.4.reset())),
+            12 => format!("{:?}", claim.charge()),
+            // Nothing is known of a limit that has not been asked about.
+            13 | 14 => format!("{:?} {:?}", world.run(claim.remaining_shared()), statuses(claim)),
+            15 => {
+                let reset = random.bool().then(|| Duration::from_micros(random.u64(..30_000)));
+                let (status, ago) = (Status::new(9, random.u64(..12), reset), MILLI * random.u32(..3));
+                held.clear();
+                world.run(async {
+                    match random.u8(..5) {
+                        0 => limits.0.part().restore(status, ago).await,
+                        1 => limits.1.whole().restore(status, ago).await,
+                        2 => limits.2.whole().restore(status, ago).await,
+                        3 => limits.3.restore(status, ago).await,
+                        _ => limits.4.restore(status, ago).await,
+                    }
+                    .map_or_else(|failure| panic!("{failure}"), |()| "restored".into())
+                })
+            }
             11 => {
                 // After a reset the manual leaves earlier permits' refunds open.
                 held.clear();
@@ -106,8 +131,9 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
         answers.push(answer);
         if !held.is_empty() && (held.len() > 3 || random.bool()) {
             let mut permits = held.swap_remove(random.usize(..held.len()));
-            match random.u8(..5) {
+            match random.u8(..6) {
                 0 | 1 => permits.refund(),
+                5 => permits.settle(random.u64(..4)),
                 2 => permits.report(Outcome::Success),
                 _ => permits.report(Outcome::Failure),
             }
