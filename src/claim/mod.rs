@@ -8,6 +8,7 @@ mod optional;
 mod permit;
 mod place;
 mod settle;
+mod shadow;
 mod store_claim;
 mod stores;
 pub(crate) mod sum;
@@ -20,6 +21,7 @@ pub use permit::{Attempt, Charge, Permit, Slot};
 pub use place::{Here, InProcess, Remote};
 pub use settle::{Held, Settle};
 pub(crate) use settle::{Pending, for_tuples};
+pub use shadow::Shadow;
 pub use store_claim::StoreClaim;
 pub use stores::Keys;
 
@@ -149,6 +151,15 @@ pub trait AnyClaim {
         Self: Sized,
     {
         Labelled { claim: self, label }
+    }
+
+    /// Tries a limit without enforcing it. Where the claim passes it is charged. Where it would refuse, it calls
+    /// `would_refuse`, charges nothing, and passes.
+    fn shadow<F: Fn(Refusal<Self::Label>)>(self, would_refuse: F) -> Shadow<Self, F>
+    where
+        Self: Sized,
+    {
+        Shadow { claim: self, would_refuse }
     }
 
     /// Charges a cost that is known only afterwards, whether or not there is room. What passes the capacity is

@@ -3,7 +3,8 @@
 //! 1. Look at the local members, and at what the shared ones remember. If one is sure to refuse, that is all.
 //! 2. Charge the local members, so that they hold while Redis is asked and keep a flood from reaching it.
 //! 3. Ask. On a refusal or a failure, give the local charges back.
-//! 4. After a failure, decide again with the members' `OnFailure` in place of the calls that failed.
+//! 4. After a failure, decide again with the members' `OnFailure` in place of the calls that failed. Likewise
+//!    if only a shadow refused, so that it gives no permit.
 
 use core::task::{Context, Poll, ready};
 use std::boxed::Box;
@@ -30,13 +31,12 @@ enum Why<P: Settle, L> {
     Read(Refusal<L>),
 }
 
-/// Carries a round through a claim.
-fn pass<T>(round: &mut Box<Round>, stage: Stage, through: impl FnOnce(&mut Pass) -> T) -> T {
+/// Carries a round through a claim, and gives it back.
+fn pass<T>(mut round: Box<Round>, stage: Stage, through: impl FnOnce(&mut Pass) -> T) -> (Box<Round>, T) {
     round.restart(stage);
-    let mut pass = Pass { round: Some(core::mem::take(round)), ..Pass::default() };
+    let mut pass = Pass { round: Some(round), ..Pass::default() };
     let result = through(&mut pass);
-    *round = pass.round.unwrap_or_default();
-    result
+    (pass.round.expect("each member puts it back"), result)
 }
 
 /// What `through` gives once it has Redis's states, or `None` if it meets nothing on Redis.
@@ -45,22 +45,16 @@ pub(crate) fn poll_read<T>(
     through: impl Fn(&mut Pass) -> T,
     context: &Context<'_>,
 ) -> Poll<Option<Result<T, RedisFailure>>> {
-    let round = match sent {
-        Some(round) => round,
-        None => {
-            let mut first = Pass::default();
-            through(&mut first);
-            if !first.lacks_round {
-                return Poll::Ready(None);
-            }
-            let mut round = Round::listing();
-            pass(&mut round, Stage::List, &through);
-            round.send(Operation::Read)?;
-            sent.insert(round)
+    if sent.is_none() {
+        let mut first = Pass::default();
+        through(&mut first);
+        if !first.lacks_round {
+            return Poll::Ready(None);
         }
-    };
-    ready!(round.poll(context));
-    Poll::Ready(Some(round.failure().map_or_else(|| Ok(pass(round, Stage::Learn, through)), Err)))
+        sent.insert(pass(Box::default(), Stage::List, &through).0).send(Operation::Read)?;
+    }
+    let Some(round) = sent.take_if(|round| round.poll(context).is_ready()) else { return Poll::Pending };
+    Poll::Ready(Some(round.failure().map_or_else(|| Ok(pass(round, Stage::Learn, through).1), Err)))
 }
 
 impl<C: AnyClaim<Permit = P, Label = L>, P: Settle, L: Copy> Asking<C, P, L> {
@@ -70,8 +64,9 @@ impl<C: AnyClaim<Permit = P, Label = L>, P: Settle, L: Copy> Asking<C, P, L> {
 
     /// Steps 1 and 2, and the calls of step 3. With `may_read`, a refusal that is in doubt is put to Redis.
     fn start(&mut self, may_read: bool) -> Result<(), Denied<L>> {
-        let (claim, mut round) = (&self.claim, Box::default());
-        let (operation, why) = match pass(&mut round, Stage::Gather, |pass| claim.look(pass)) {
+        let claim = &self.claim;
+        let (mut round, looked) = pass(Box::default(), Stage::Gather, |pass| claim.look(pass));
+        let (operation, why) = match looked {
             Err(refusal) if may_read && round.is_in_doubt() => (Operation::Read, Why::Read(refusal)),
             looked => {
                 let permits =
@@ -92,12 +87,13 @@ impl<C: AnyClaim<Permit = P, Label = L>, P: Settle, L: Copy> Asking<C, P, L> {
             self.is_started = true;
             self.start(true)?;
         }
-        while let Some((why, mut round)) = self.sent.take_if(|(_, round)| round.poll(context).is_ready()) {
+        while let Some((why, round)) = self.sent.take_if(|(_, round)| round.poll(context).is_ready()) {
             let refusal = match why {
                 Why::Take(permits) => return Poll::Ready(taken(&self.claim, permits, round)),
                 Why::Read(refusal) => refusal,
             };
-            pass(&mut round, Stage::Learn, |pass| self.claim.look(pass).map(drop))?;
+            let (round, verdict) = pass(round, Stage::Learn, |pass| self.claim.look(pass).map(drop));
+            verdict?;
             if round.failure().is_some() {
                 round.absorb_failures();
                 return Poll::Ready(Err(refusal.into()));
@@ -112,17 +108,18 @@ impl<C: AnyClaim<Permit = P, Label = L>, P: Settle, L: Copy> Asking<C, P, L> {
 fn taken<C: AnyClaim>(
     claim: &C,
     permits: Pending<C::Permit>,
-    mut round: Box<Round>,
+    round: Box<Round>,
 ) -> Result<C::Permit, Denied<C::Label>> {
     let (failure, is_refused) = (round.failure(), round.is_refused());
-    if failure.is_none() && !is_refused {
+    if failure.is_none() && !is_refused && !round.is_refused_in_shadow() {
         // The local members refuse here if this request has taken their last unit, which is no matter.
-        let _ = pass(&mut round, Stage::Learn, |pass| claim.look(pass).map(drop));
+        let (mut round, _) = pass(round, Stage::Learn, |pass| claim.look(pass).map(drop));
+        round.absorb_failures();
         round.keep();
         return Ok(permits.keep());
     }
     drop(permits);
-    let verdict = pass(&mut round, Stage::Learn, |pass| claim.look(pass).map(drop));
+    let (round, verdict) = pass(round, Stage::Learn, |pass| claim.look(pass).map(drop));
     match failure {
         _ if is_refused => {
             round.absorb_failures();
@@ -135,8 +132,8 @@ fn taken<C: AnyClaim>(
         }
         _ => {
             round.absorb_failures();
-            let permits = pass(&mut round, Stage::FallBack, |pass| claim.look(pass))
-                .and_then(|plan| claim.commit(plan));
+            let (mut round, looked) = pass(round, Stage::FallBack, |pass| claim.look(pass));
+            let permits = looked.and_then(|plan| claim.commit(plan));
             Ok(permits.inspect(|_| round.keep()).map_err(|refusal| summed(claim, refusal))?)
         }
     }

@@ -16,7 +16,7 @@ use ::redis::{Cmd, Value};
 
 use super::heard::Heard;
 use super::{Common, lock};
-use crate::rule::{END_OF_TIME, Script};
+use crate::rule::{END_OF_TIME, Script, Scripted};
 use crate::shared::RedisFailure;
 use crate::status::Status;
 use crate::store::WordId;
@@ -73,6 +73,7 @@ pub(super) struct Entry {
     pub(super) key: String,
     pub(super) cluster_slot: u16,
     pub(super) script: Script,
+    pub(super) terms: Box<dyn Scripted>,
     pub(super) is_part: bool,
     pub(super) figures: Vec<u8>,
     /// Its word in the local store, and when Redis last spoke of that.

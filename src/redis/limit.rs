@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicBool;
 use std::boxed::Box;
 use std::format;
 use std::string::String;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::vec::Vec;
 
 use super::call::{Call, Entry, Operation, packed};
@@ -32,6 +32,8 @@ pub(crate) struct Entries {
     entries: Vec<Arc<Entry>>,
     /// Whether the local store decides in Redis's place. Otherwise its refusal does not count.
     pub(crate) is_decided_locally: bool,
+    /// What the words of a shadow know that they are held by.
+    _holder: Option<Arc<()>>,
 }
 
 impl RemoteLimit {
@@ -66,15 +68,20 @@ impl RemoteLimit {
             && round.reply(first).is_none();
         // A slot and a breaker's permit change their word when they end, and no reply tells of that. So the local
         // store follows them itself. Other servers free their slots unseen, so it counts only this server's.
-        let is_followed =
-            !S::Rule::SCRIPT.has_refunds && matches!(round.stage, Stage::Gather | Stage::FallBack);
+        let is_charging = matches!(round.stage, Stage::Gather | Stage::FallBack);
+        let is_followed = is_charging && !S::Rule::IS_METERED;
         let plan =
             match (is_decided_locally || is_followed).then(|| local.look(at, terms, &mut Pass::default())) {
                 Some(Err(refusal)) if is_decided_locally => return Err(refusal),
                 looked => looked.and_then(Result::ok),
             };
-        let entries = round.words[first..round.next].iter().map(|word| Arc::clone(&word.entry)).collect();
-        Ok((plan, Box::new(Entries { entries, is_decided_locally })))
+        let holder = (is_charging && round.shadows.current.is_some()).then(Arc::default);
+        let words = &mut round.words[first..round.next];
+        if let Some(holder) = &holder {
+            words.iter_mut().for_each(|word| word.holder = Arc::downgrade(holder));
+        }
+        let entries = words.iter().map(|word| Arc::clone(&word.entry)).collect();
+        Ok((plan, Box::new(Entries { entries, is_decided_locally, _holder: holder })))
     }
 
     /// `Store::room`, for a round that lists or learns.
@@ -90,7 +97,7 @@ impl RemoteLimit {
             self.meet(word, names, round);
             let at = round.next - 1;
             if let Some((state, now)) = (round.stage == Stage::Learn).then(|| round.state(at)).flatten() {
-                room = room.min(round.words[at].terms.status(state, now).remaining);
+                room = room.min(round.words[at].entry.terms.status(state, now).remaining);
             }
             None
         });
@@ -129,7 +136,8 @@ impl RemoteLimit {
                 local.each_word(at, terms, visit)
             }
         };
-        let mut round = Round::listing();
+        let mut round = Round::default();
+        round.restart(Stage::List);
         pass(&mut round);
         round.send(operation)?;
         poll_fn(|context| round.poll(context)).await;
@@ -137,7 +145,7 @@ impl RemoteLimit {
         pass(&mut round);
         let last = round.words.len() - 1;
         let (word, now) = round.state(last).ok_or_else(|| round.failure().unwrap_or(RedisFailure::Reply))?;
-        Ok(round.words[last].terms.status(word, now))
+        Ok(round.words[last].entry.terms.status(word, now))
     }
 
     /// Queues a debt.
@@ -181,7 +189,7 @@ impl RemoteLimit {
     ) -> Vec<Arc<Entry>> {
         let mut entries = Vec::new();
         local.each_word(at, terms, &mut |word| {
-            entries.push(self.list(word, names).entry);
+            entries.push(self.entry(word, names));
             None
         });
         entries
@@ -193,26 +201,38 @@ impl RemoteLimit {
         round.next += 1;
         match round.stage {
             Stage::Gather => {
-                round.words.push(self.list(word, names));
+                self.list(word, names, round);
                 let asked = &mut round.words[at];
                 let refusal = word.verdict().err().filter(|refusal| refusal.reason() != Reason::TableFull)?;
                 // What a fresh word refuses, Redis would refuse whatever it holds.
-                asked.is_stale = asked.terms.charge(0, 0).is_ok() && !self.heard.is_fresh(word.id());
+                asked.is_stale = asked.entry.terms.charge(0, 0).is_ok() && !self.heard.is_fresh(word.id());
                 (!asked.is_stale).then_some(refusal)
             }
             Stage::List => {
-                round.words.push(self.list(word, names));
+                self.list(word, names, round);
                 None
             }
             Stage::Learn => {
                 self.remember(word, round, at);
                 round.refusal(at)
             }
-            Stage::FallBack => None,
+            Stage::FallBack => round.refusal(at),
         }
     }
 
-    fn list(&self, word: &dyn Word, names: Names) -> Asked {
+    fn list(&self, word: &dyn Word, names: Names, round: &mut Round) {
+        round.words.push(Asked {
+            redis: self.redis.clone(),
+            entry: self.entry(word, names),
+            listed_at: word.read().1,
+            is_stale: false,
+            place: (0, 0),
+            shadow: round.shadows.current,
+            holder: Weak::new(),
+        });
+    }
+
+    fn entry(&self, word: &dyn Word, names: Names) -> Arc<Entry> {
         let (common, terms, is_part) = (&self.redis.common, word.scripted(), word.is_part());
         let (script, part) = (terms.script(), if is_part { ".part" } else { "" });
         let [scope, key] = [names.scope, names.key].map(u128::from_be_bytes);
@@ -230,22 +250,25 @@ impl RemoteLimit {
         }
         let (id, heard, receipt, is_released) =
             (word.id(), Arc::clone(&self.heard), OnceLock::new(), AtomicBool::new(false));
-        let entry =
-            Arc::new(Entry { key, cluster_slot, script, is_part, figures, id, heard, receipt, is_released });
-        Asked {
-            redis: self.redis.clone(),
-            entry,
+        Arc::new(Entry {
+            key,
+            cluster_slot,
+            script,
             terms,
-            listed_at: word.read().1,
-            is_stale: false,
-            place: (0, 0),
-        }
+            is_part,
+            figures,
+            id,
+            heard,
+            receipt,
+            is_released,
+        })
     }
 
     /// Puts what Redis said into the local store. Redis's time is taken to be the moment at which the word was
     /// listed, so the memory refuses nothing that a call made at that later moment would get.
     fn remember(&self, word: &dyn Word, round: &Round, at: usize) {
-        let Asked { terms, listed_at, place, entry, .. } = &round.words[at];
+        let Asked { listed_at, place, entry, .. } = &round.words[at];
+        let terms = &entry.terms;
         let Some((call, reply)) = round.reply(at) else { return self.heard.doubt(entry.id) };
         let here = terms
             .word(reply.states[place.1], &|time| time.saturating_add(*listed_at).saturating_sub(reply.now));

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `asking` | The steps of one decision: look, charge what is local, ask, and fall back |
 //! | `limit`, `heard` | One shared limit's part in that, and how fresh its memory of Redis is |
-//! | `round` | The words of one decision, grouped into calls |
+//! | `round`, `shadow` | The words of one decision, grouped into calls |
 //! | `call`, `script` | One script call, and the Lua that it runs |
 //! | `driver`, `topology` | The task that outlives callers, with its deadlines and leases, and which node has a key |
 //! | `node`, `link`, `handshake` | One server, the connection to it, and whether it is fit to hold limits |
@@ -24,6 +24,7 @@ mod node;
 mod options;
 mod round;
 mod script;
+mod shadow;
 mod topology;
 mod url;
 

@@ -5,16 +5,16 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll};
-use std::boxed::Box;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::vec::Vec;
 
 use super::Redis;
 use super::call::{Call, Entry, GIGA, Operation, Reply};
+use super::shadow::Shadows;
 use crate::claim::sum::refusal_of_sum;
 use crate::config_error::ConfigError;
 use crate::refusal::Refusal;
-use crate::rule::{Saved, Scripted};
+use crate::rule::Saved;
 use crate::shared::{OnFailure, RedisFailure};
 
 /// The most words in one decision. A claim on a partition's part is two.
@@ -29,20 +29,43 @@ pub(super) enum Stage {
     List,
     /// Remember what Redis said, and give its verdict.
     Learn,
-    /// Decide in place of the calls that failed.
+    /// Decide again: in place of the calls that failed, and without the shadows that refused.
     FallBack,
 }
 
 pub(super) struct Asked {
     pub(super) redis: Redis,
     pub(super) entry: Arc<Entry>,
-    pub(super) terms: Box<dyn Scripted>,
     /// The local store's clock, as the word was listed.
     pub(super) listed_at: u64,
     /// Whether its memory refuses, and is too old to go by.
     pub(super) is_stale: bool,
     /// Its call, and its place in that.
     pub(super) place: (usize, usize),
+    /// The shadow that it is in.
+    pub(super) shadow: Option<usize>,
+    /// In a shadow, whether a plan or a permit still has it. Without one, the request goes ahead all the same.
+    pub(super) holder: Weak<()>,
+}
+
+struct Sent {
+    redis: Redis,
+    call: Arc<Call>,
+    is_shadow: bool,
+}
+
+impl Sent {
+    fn failure(&self) -> Option<&RedisFailure> {
+        self.call.outcome()?.as_ref().err()
+    }
+
+    fn is_refused(&self) -> bool {
+        matches!(self.call.outcome(), Some(Ok(reply)) if !reply.charged)
+    }
+
+    fn disown(&self, refund: bool) {
+        self.call.disown(refund).into_iter().for_each(|undo| self.redis.send(undo));
+    }
 }
 
 #[derive(Default)]
@@ -53,19 +76,14 @@ pub(crate) struct Round {
     pub(super) next: usize,
     /// The strictest of the members'.
     pub(super) on_failure: Option<OnFailure>,
-    calls: Vec<(Redis, Arc<Call>)>,
+    pub(super) shadows: Shadows,
+    calls: Vec<Sent>,
     is_kept: bool,
 }
 
 impl Round {
-    pub(super) fn listing() -> Box<Self> {
-        let mut round = Box::<Self>::default();
-        round.stage = Stage::List;
-        round
-    }
-
     pub(super) fn restart(&mut self, stage: Stage) {
-        (self.stage, self.next) = (stage, 0);
+        (self.stage, self.next, self.shadows.next) = (stage, 0, 0);
     }
 
     /// Whether a refusal that was worked out here might not be the one that Redis would report.
@@ -80,88 +98,89 @@ impl Round {
         let word = &self.words[at];
         self.words[..=at]
             .iter()
-            .filter(move |other| other.entry.key == word.entry.key && other.is_on(&word.redis))
+            .filter(move |other| other.entry.key == word.entry.key && other.goes_with(word))
     }
 
-    /// Makes one call for each server, or for each slot of a cluster.
+    /// Makes one call for each server, or for each slot of a cluster, and the same again for each shadow.
     pub(super) fn send(&mut self, operation: Operation) -> Result<(), RedisFailure> {
         if self.words.len() > MAX_WORDS {
             return Err(ConfigError("a decision has more than 256 limits on Redis").into());
         }
-        let mut groups: Vec<(Redis, Option<u16>, Vec<Arc<Entry>>)> = Vec::new();
-        for word in &mut self.words {
-            let joins = |(redis, slot, _): &(Redis, Option<u16>, _)| {
-                word.is_on(redis) && slot.is_none_or(|slot| slot == word.entry.cluster_slot)
+        // Each call's first word, and its entries.
+        let mut groups: Vec<(usize, Vec<Arc<Entry>>)> = Vec::new();
+        for at in 0..self.words.len() {
+            let word = &self.words[at];
+            let is_one_server = word.redis.common.is_one_server.load(Relaxed);
+            let joins = |first: &Asked| {
+                word.goes_with(first)
+                    && (is_one_server || first.entry.cluster_slot == word.entry.cluster_slot)
             };
-            let group = groups.iter().position(joins).unwrap_or_else(|| {
-                let is_one_server = word.redis.common.is_one_server.load(Relaxed);
-                groups.push((
-                    word.redis.clone(),
-                    (!is_one_server).then_some(word.entry.cluster_slot),
-                    Vec::new(),
-                ));
-                groups.len() - 1
-            });
-            word.place = (group, groups[group].2.len());
-            groups[group].2.push(Arc::clone(&word.entry));
+            let group =
+                groups.iter().position(|(first, _)| joins(&self.words[*first])).unwrap_or_else(|| {
+                    groups.push((at, Vec::new()));
+                    groups.len() - 1
+                });
             if word.is_stale {
                 word.entry.heard.asking_again(word.entry.id);
             }
+            groups[group].1.push(Arc::clone(&word.entry));
+            self.words[at].place = (group, groups[group].1.len() - 1);
         }
         let saved = match (operation, self.words.first()) {
             (Operation::Restore(status, elapsed), Some(word)) => {
-                let Saved { left, .. } = word.terms.saved(status, elapsed, word.listed_at);
+                let Saved { left, .. } = word.entry.terms.saved(status, elapsed, word.listed_at);
                 Some([left / GIGA, left % GIGA, status.used(), status.debt, status.limit])
             }
             _ => None,
         };
-        self.calls = groups
-            .into_iter()
-            .map(|(redis, _, entries)| (redis, Call::new(operation, entries, saved)))
-            .collect();
-        self.calls.iter().for_each(|(redis, call)| redis.send(Arc::clone(call)));
+        for (first, entries) in groups {
+            let (Asked { redis, shadow, .. }, call) =
+                (&self.words[first], Call::new(operation, entries, saved));
+            redis.send(Arc::clone(&call));
+            self.calls.push(Sent { redis: redis.clone(), call, is_shadow: shadow.is_some() });
+        }
         Ok(())
     }
 
     pub(super) fn poll(&self, context: &Context<'_>) -> Poll<()> {
-        if self.calls.iter().all(|(_, call)| call.poll(context).is_ready()) {
+        if self.calls.iter().all(|sent| sent.call.poll(context).is_ready()) {
             Poll::Ready(())
         } else {
             Poll::Pending
         }
     }
 
-    fn failures(&self) -> impl Iterator<Item = (&Redis, &RedisFailure)> {
-        self.calls.iter().filter_map(|(redis, call)| Some((redis, call.outcome()?.as_ref().err()?)))
-    }
-
-    /// Why a call failed, if one did. An overload comes first, since nothing may stand in for it.
+    /// Why a call that counts failed, if one did. An overload comes first, since nothing may stand in for it.
     pub(super) fn failure(&self) -> Option<RedisFailure> {
-        let failures = self.failures().map(|(_, failure)| failure);
+        let failures = self.calls.iter().filter(|sent| !sent.is_shadow).filter_map(Sent::failure);
         failures.min_by_key(|failure| !matches!(failure, RedisFailure::Overloaded)).cloned()
     }
 
     /// Tells the hook of the failures, when the caller is not going to be told.
     pub(super) fn absorb_failures(&self) {
-        self.failures().for_each(|(redis, failure)| redis.common.report(failure));
+        for sent in &self.calls {
+            sent.failure().into_iter().for_each(|failure| sent.redis.common.report(failure));
+        }
     }
 
     pub(super) fn is_refused(&self) -> bool {
-        self.calls.iter().any(|(_, call)| {
-            call.outcome().is_some_and(|reply| reply.as_ref().is_ok_and(|reply| !reply.charged))
-        })
+        self.calls.iter().any(|sent| !sent.is_shadow && sent.is_refused())
+    }
+
+    pub(super) fn is_refused_in_shadow(&self) -> bool {
+        self.calls.iter().any(|sent| sent.is_shadow && sent.is_refused())
     }
 
     /// A word's call and the reply to it, unless that failed.
     pub(super) fn reply(&self, word: usize) -> Option<(&Call, &Reply)> {
-        let (_, call) = &self.calls[self.words[word].place.0];
+        let call = &self.calls[self.words[word].place.0].call;
         Some((call, call.outcome()?.as_ref().ok()?))
     }
 
     /// A word as Redis left it, and Redis's time.
     pub(super) fn state(&self, word: usize) -> Option<(u64, u64)> {
-        let (Asked { terms, place, .. }, (_, reply)) = (&self.words[word], self.reply(word)?);
-        Some((terms.word(reply.states[place.1], &|time| time), reply.now))
+        let (Asked { entry, place, .. }, (_, reply)) = (&self.words[word], self.reply(word)?);
+        Some((entry.terms.word(reply.states[place.1], &|time| time), reply.now))
     }
 
     /// The script only says whether a limit admits. The refusal comes from the rule's own code, run on the state
@@ -170,7 +189,7 @@ impl Round {
         self.reply(word).filter(|(_, reply)| !reply.charged)?;
         let (state, now) = self.state(word)?;
         refusal_of_sum(state, now, |state, now| {
-            self.namings(word).try_fold(state, |state, asked| asked.terms.charge(state, now))
+            self.namings(word).try_fold(state, |state, asked| asked.entry.terms.charge(state, now))
         })
     }
 
@@ -181,29 +200,31 @@ impl Round {
         for (at, word) in self.words.iter().enumerate() {
             self.reply(at).map(|(_, reply)| word.entry.receipt.set(reply.receipt(word.place.1)));
         }
-        for (redis, call) in self.calls.iter().filter(|(_, call)| call.outcome().is_some_and(Result::is_err))
-        {
-            call.disown(false).into_iter().for_each(|undo| redis.send(undo));
+        for (at, sent) in self.calls.iter().enumerate() {
+            let is_unheld = |word: &Asked| word.place.0 == at && word.holder.strong_count() == 0;
+            let is_abandoned = sent.is_shadow && self.words.iter().any(is_unheld);
+            if is_abandoned || sent.failure().is_some() {
+                sent.disown(is_abandoned);
+            }
         }
     }
 }
 
 impl Asked {
-    fn is_on(&self, redis: &Redis) -> bool {
-        Arc::ptr_eq(&self.redis.common, &redis.common)
+    /// Whether the two are on one backend, and count for the request alike.
+    fn goes_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.redis.common, &other.redis.common) && self.shadow == other.shadow
     }
 }
 
 /// A request that was refused, failed or cancelled leaves nothing charged.
 impl Drop for Round {
     fn drop(&mut self) {
-        for (redis, call) in
-            self.calls.iter().filter(|(_, call)| !self.is_kept && call.operation == Operation::Take)
-        {
-            if call.outcome().is_none() {
-                call.tell(Err(RedisFailure::Stopped));
+        for sent in self.calls.iter().filter(|sent| !self.is_kept && sent.call.operation == Operation::Take) {
+            if sent.call.outcome().is_none() {
+                sent.call.tell(Err(RedisFailure::Stopped));
             }
-            call.disown(true).into_iter().for_each(|undo| redis.send(undo));
+            sent.disown(true);
         }
     }
 }

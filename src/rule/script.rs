@@ -1,5 +1,6 @@
 //! A rule as Redis runs it. The arithmetic is in the Lua file beside each rule's own.
 
+use core::fmt::Debug;
 use core::time::Duration;
 
 use super::{LAST_TIME, Rule, Saved};
@@ -21,7 +22,7 @@ pub struct Script {
 
 /// A rule and a cost, whatever the rule. Each method is the [`Rule`]'s of that name.
 #[expect(missing_docs, clippy::missing_errors_doc, reason = "`Rule` has them")]
-pub trait Scripted: Send + Sync {
+pub trait Scripted: Debug + Send + Sync {
     fn script(&self) -> Script;
     fn cost(&self) -> u64;
     /// The cost, and then `script_figures`.

@@ -15,6 +15,7 @@ mod limiter;
 mod memory;
 mod partition;
 mod partitioning;
+mod pass;
 mod setting;
 mod state;
 mod table;
@@ -37,6 +38,7 @@ pub use limiter::Limiter;
 pub use memory::Heap;
 pub use memory::{Inline, Memory};
 pub use partition::{Partition, Side};
+pub use pass::Pass;
 pub use state::State;
 pub use table::Table;
 pub use word::{Word, WordId};
@@ -69,20 +71,6 @@ pub trait Handle: Deref<Target: Store<Rule = Self::Rule>> + Clone {
 
 impl<P: Deref<Target: Store> + Clone> Handle for P {
     type Rule = <P::Target as Store>::Rule;
-}
-
-/// What the members of a claim share while it is looked at.
-#[derive(Debug, Default)]
-pub struct Pass {
-    /// For those on the default clock.
-    pub(crate) reading: Reading,
-    /// For those on Redis. The local stores never touch it.
-    #[cfg(feature = "redis")]
-    pub(crate) round: Option<std::boxed::Box<crate::redis::Round>>,
-    /// Whether a member on Redis found no round. The pass then counts for nothing, and is made again with one.
-    /// A first pass has none, so that on memory it compiles to the local stores' steps alone.
-    #[cfg(feature = "redis")]
-    pub(crate) lacks_round: bool,
 }
 
 /// Is shown each word that a claim charges, and says whether that word refuses.

@@ -26,6 +26,7 @@ mod panics;
 mod races;
 mod rule_changes;
 mod several;
+mod shadow;
 mod shared;
 mod status;
 mod synergy;

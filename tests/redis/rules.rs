@@ -112,3 +112,28 @@ async fn settlements_and_debts_reach_the_other_servers() {
     assert_eq!((there.remaining().await.unwrap(), here.spent().await.unwrap()), (0, 17_000_000_000_000));
     assert_eq!(here.decide_up_to(9).await.unwrap_err().refusal().unwrap().reason(), Reason::Budget);
 }
+
+#[tokio::test]
+async fn a_shadow_that_redis_refuses_passes_and_leaves_nothing_held() {
+    let server = Server::start();
+    let (backend, other) = (connect(&server).await, connect(&server).await);
+    let (once, busy, plan) = (limiter(ONCE, &backend), limiter(BUSY, &backend), limiter(PLAN, &backend));
+    let (local, told) = (Limiter::new(PLAN), std::sync::Mutex::new(Vec::new()));
+    assert!(passes(&limiter(ONCE, &other)).await);
+    // First Redis refuses, and then this server's memory of that.
+    for spent in 1..=2 {
+        let tried = all((&local, &busy, &once)).shadow(|refusal| told.lock().unwrap().push(refusal.index()));
+        let (permits, _) = all((tried, &plan)).decide().await.unwrap();
+        assert!(permits.is_none() && local.spent() == 0 && plan.spent().await.unwrap() == spent);
+    }
+    assert_eq!((busy.remaining().await.unwrap(), told.into_inner().unwrap()), (2, vec![2, 2]));
+}
+
+#[tokio::test]
+async fn a_shadow_passes_while_redis_is_down() {
+    let backend = Backend::open(&Server::start().url()).unwrap();
+    let (once, told) = (limiter(ONCE, &backend), crate::hook(&backend));
+    assert!(
+        passes(once.shadow(|_| panic!("a failure is no refusal"))).await && !told.lock().unwrap().is_empty()
+    );
+}

@@ -1,5 +1,6 @@
 //! One program on random timelines, on memory and on a real Redis.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use catraca::*;
@@ -54,6 +55,12 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
         Limiter::with_clock(breaker(random), clock).shared(name, backend),
         Limiter::with_clock(Budget::new(random.u64(..99)), clock).shared(name, backend),
     );
+    let tried = (
+        Limiter::with_clock(InFlight::new(2), clock).shared(&format!("s{seed}"), backend),
+        Limiter::with_clock(window(random, 2), clock).shared(&format!("s{seed}"), backend),
+    );
+    let would_refuse = Cell::new(0);
+    let tell = |_| would_refuse.set(would_refuse.get() + 1);
     let (focus, mut answers, mut held) = (random.usize(..8), Vec::new(), Vec::new());
     let (mut micros, mut wait) = (START.as_micros() as u64 + 123_457, 1_u64);
     for step in 0..120 {
@@ -86,7 +93,9 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
         let (a, b, c, d, e) =
             (member!(0), member!(1), member!(2), member!(3, limits.3.cost(1)), member!(4, limits.4.cost(1)));
         let again = a.filter(|_| random.u8(..8) == 0);
-        let claim = all((a, b, (random.u8(..8) == 0).then_some(&local), c, d, e, again));
+        let tried =
+            (random.u8(..4) == 0).then(|| all((&tried.0, tried.1.cost(random.u64(1..3)))).shadow(tell));
+        let claim = all((a, tried, b, (random.u8(..8) == 0).then_some(&local), c, d, e, again));
         let answer = match random.u8(..48) {
             0..=3 => format!("{:?}", world.run(claim.check_shared())),
             4..=7 => format!("{:?}", world.run(claim.remaining_shared())),
@@ -128,7 +137,9 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
                 }
             },
         };
-        answers.push(answer);
+        // On Redis, a shadow that refuses from memory says so before it is known whether the request goes ahead.
+        let told = Some(would_refuse.take()).filter(|_| !answer.starts_with("Refused"));
+        answers.extend([answer, format!("{told:?}")]);
         if !held.is_empty() && (held.len() > 3 || random.bool()) {
             let mut permits = held.swap_remove(random.usize(..held.len()));
             match random.u8(..6) {
