@@ -66,6 +66,30 @@ fn of_three_racers_for_two_units_exactly_two_pass() {
 }
 
 #[test]
+fn of_three_racers_after_a_pause_exactly_two_probe() {
+    model(3, |clock| {
+        let a = limiter(Breaker::new(1, MINUTE).probes(2).doubling(9 * MINUTE), &clock);
+        a.trip();
+        clock.advance(MINUTE);
+        let (b, c) = (a.clone(), a.clone());
+        let (a, (b, c)) = race(move || passes(&*a), || race(move || passes(&*b), || passes(&*c)));
+        assert_eq!(a + b + c, 2);
+    });
+}
+
+#[test]
+fn a_lapsed_probe_never_frees_its_successors_place() {
+    model(4, |clock| {
+        let breaker = limiter(Breaker::new(1, MINUTE).probes(1), &clock);
+        breaker.trip();
+        clock.advance(MINUTE);
+        let probe = breaker.owned().try_acquire().unwrap();
+        let next = || (clock.advance(MINUTE), passes(&*breaker)).1;
+        assert_eq!((race(move || drop(probe), next).1, breaker.remaining()), (1, 0));
+    });
+}
+
+#[test]
 fn a_racer_with_an_older_reading_is_not_refused() {
     model(4, |clock| {
         let bucket = limiter(Gcra::new(Rate::per_minute(1), 2), &clock);

@@ -74,27 +74,28 @@ impl<P: Handle> Drop for Slot<P> {
     }
 }
 
-/// The permit of a [`Breaker`](crate::Breaker). If it is only dropped, it counts as neither outcome.
+/// The permit of a breaker. If it is only dropped it counts as neither outcome, and a probe frees its place.
 #[must_use = "a breaker learns nothing unless this is told `success()` or `failure()`"]
 pub struct Attempt<P: Handle>(Charge<P>);
 
 impl<P: Handle> Attempt<P> {
-    /// Ends the streak of failures.
+    /// Tells the breaker that the work succeeded, which ends a streak of failures.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn success(mut self) {
         self.0.end(End::Report(Outcome::Success));
     }
 
-    /// Adds to the streak, and starts the pause if that makes it long enough.
+    /// Tells the breaker that the work failed, which starts the pause if enough has.
     pub fn failure(mut self) {
         self.0.end(End::Report(Outcome::Failure));
     }
 }
 
-/// It has a destructor, so that no program depends on its lacking one: a breaker that counts its attempts needs it.
 impl<P: Handle> Drop for Attempt<P> {
-    #[inline]
-    fn drop(&mut self) {}
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn drop(&mut self) {
+        self.0.end(End::Refund);
+    }
 }
 
 impl<P: Handle> From<Charge<P>> for Permit<P> {

@@ -3,8 +3,9 @@ use core::time::Duration;
 
 use super::permit::Charge;
 use super::{AnyClaim, Claim, Here};
+use crate::clock::nanos;
 use crate::refusal::Refusal;
-use crate::rule::{Breaker, Budget, Rule, Saved, budget::MAX_SPENT};
+use crate::rule::{Budget, CENTURY, Pausing, Rule, Saved, budget::MAX_SPENT};
 use crate::status::Status;
 use crate::store::{Handle, LocalStore, Pass, Store, Terms, Visitor};
 
@@ -151,13 +152,35 @@ impl<P: Handle> StoreClaim<P> {
     }
 }
 
-impl<P: Handle<Rule = Breaker, Target: LocalStore>> StoreClaim<P> {
+impl<P: Handle<Rule: Pausing, Target: LocalStore>> StoreClaim<P> {
     /// Starts the pause now. A pause that is running starts over.
     ///
     /// # Errors
     /// `TableFull`, if the key is new and the table has no room.
     pub fn trip(&self) -> Result<(), Refusal> {
-        self.store.force(self.address, self.terms.rule, |rule, word, now| rule.trip(word, now()))
+        self.store.force(self.address, self.terms.rule, |rule, word, now| rule.pausing().trip(word, now()))
+    }
+
+    /// Pauses for at least `time`, as a `Retry-After` asks, and at most a century. A pause that is running is never
+    /// shortened.
+    ///
+    /// ```
+    /// use catraca::*;
+    /// use core::time::Duration;
+    ///
+    /// let hosts = Keyed::<String, _, _>::with_clock(Breaker::new(5, Duration::from_secs(1)), 100, ManualClock::new());
+    /// hosts.key("api").trip_for(Duration::from_secs(90))?;
+    /// assert_eq!(hosts.key("api").check().unwrap_err().retry_after_secs(), Some(90));
+    /// # Ok::<(), Refusal>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `TableFull`, if the key is new and the table has no room.
+    pub fn trip_for(&self, time: Duration) -> Result<(), Refusal> {
+        let nanos = nanos(time).min(CENTURY);
+        self.store.force(self.address, self.terms.rule, |rule, word, now| {
+            rule.pausing().trip_for(word, nanos, now())
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use core::time::Duration;
 use super::{AnyClaim, Claim, Here, StoreClaim};
 use crate::clock::Clock;
 use crate::refusal::Refusal;
-use crate::rule::{Breaker, Budget, Divisible, Rule};
+use crate::rule::{Budget, Divisible, Pausing, Rule};
 use crate::status::Status;
 use crate::store::{
     Handle, HasKeys, Key, KeyHasher, KeyedStore, Limiter, LocalStore, Memory, Partition, Pass, Plan, Side,
@@ -103,10 +103,15 @@ impl<R: Rule, C: Clock> Limiter<R, C> {
 }
 
 // A limiter's word always exists, so what may need a slot on a key cannot fail here.
-impl<C: Clock> Limiter<Breaker, C> {
+impl<R: Pausing, C: Clock> Limiter<R, C> {
     /// Starts the pause now. A pause that is running starts over.
     pub fn trip(&self) {
         let _ = self.claim().trip();
+    }
+
+    /// Pauses for at least `time`. See [`StoreClaim::trip_for`].
+    pub fn trip_for(&self, time: Duration) {
+        let _ = self.claim().trip_for(time);
     }
 }
 

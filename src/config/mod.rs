@@ -1,14 +1,15 @@
 //! Rules in a configuration file. Each is checked as it loads, and an unknown field is an error.
 
+mod breakers;
 mod fields;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::config_error::ConfigError;
 use crate::rate::Rate;
-use crate::rule::{Breaker, Budget, FixedWindow, Gcra, InFlight};
+use crate::rule::{Budget, FixedWindow, Gcra, InFlight};
 use crate::share::Share;
-use fields::{Count, Flag, Span};
+use fields::{Count, Flag};
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename = "Gcra", deny_unknown_fields)]
@@ -77,26 +78,6 @@ impl<'de> Deserialize<'de> for InFlight {
 impl Serialize for InFlight {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         InFlightForm { slots: Count(self.slots()) }.serialize(to)
-    }
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(rename = "Breaker", deny_unknown_fields)]
-struct BreakerForm {
-    failures: Count,
-    pause: Span,
-}
-
-impl<'de> Deserialize<'de> for Breaker {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let BreakerForm { failures, pause } = Deserialize::deserialize(from)?;
-        Self::try_new(failures.0, pause.0).map_err(de::Error::custom)
-    }
-}
-
-impl Serialize for Breaker {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        BreakerForm { failures: Count(self.failures()), pause: Span(self.pause()) }.serialize(to)
     }
 }
 

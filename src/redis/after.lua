@@ -13,7 +13,7 @@ end
 
 local function save(rule, key, figures, first, second, third)
   if rule.write then return rule.write(key, figures, first) end
-  local text, expiry = string.format('%d %d %d', first, second, third), rule.expiry(first, second, third)
+  local text, expiry = string.format('%d %d %d', first, second, third), rule.expiry(first, second, third, figures)
   if not expiry then
     call('SET', key, text)
   elseif expiry < now_ms then

@@ -5,9 +5,9 @@
 --
 --   charge(figures, state)             The state after the charge, or nothing if it refuses.
 --   refund(figures, receipt, state)    Likewise settle, success, failure and restore, and without a receipt owe,
---                                      reset, trip and set. The new state, or nothing to leave it. A rule may
---                                      lack any of these.
---   expiry(state)                      The millisecond from which the key says nothing, or nothing to keep it.
+--                                      reset, trip, trip_for and set. The new state, or nothing to leave it. A
+--                                      rule may lack any of these.
+--   expiry(state, figures)             The millisecond from which the key says nothing, or nothing to keep it.
 --   follow(cost, part, whole)          Brings a part into step with its whole. Each is a state as a list.
 --
 -- A rule that is not one string in Redis has `load` and `write` in place of `expiry`.

@@ -29,6 +29,7 @@ pub(crate) enum Operation {
     Read,
     Reset,
     Trip,
+    TripFor,
     Set,
     /// A status, and the time since it was read.
     Restore(Status, Duration),
@@ -50,6 +51,7 @@ impl Operation {
             Self::Read => "read",
             Self::Reset => "reset",
             Self::Trip => "trip",
+            Self::TripFor => "trip_for",
             Self::Set => "set",
             Self::Restore(..) => "restore",
             Self::Owe => "owe",
@@ -63,7 +65,16 @@ impl Operation {
     }
 
     pub(super) fn is_awaited(self) -> bool {
-        matches!(self, Self::Take | Self::Read | Self::Reset | Self::Trip | Self::Set | Self::Restore(..))
+        matches!(
+            self,
+            Self::Take
+                | Self::Read
+                | Self::Reset
+                | Self::Trip
+                | Self::TripFor
+                | Self::Set
+                | Self::Restore(..)
+        )
     }
 }
 
@@ -255,7 +266,7 @@ impl Call {
             Effect::Charged(_) | Effect::Unknown if entry.script.has_leases => {
                 Some(Self::ending(Operation::Release, entry, Receipt::default()))
             }
-            Effect::Charged(reply) if refund && entry.script.has_refunds => {
+            Effect::Charged(reply) if refund && entry.terms.holds_room(reply.states[at]) => {
                 entry.heard.doubt(entry.id);
                 Some(Self::ending(Operation::Refund, entry, reply.receipt(at)))
             }

@@ -167,13 +167,13 @@ impl RemoteLimit {
         // A settlement gives back only the difference, which has figures of its own.
         let unused = matches!(end, End::Settle(_)).then(|| self.entries(local, at, terms));
         for (charge, entry) in charged.entries.iter().zip(unused.as_ref().unwrap_or(&charged.entries)).rev() {
-            let Some(receipt) = charge.receipt.get() else { continue };
+            let Some(receipt @ [_, _, state @ ..]) = charge.receipt.get() else { continue };
             let operation = match end {
                 End::Report(Outcome::Success) => Operation::Success,
                 End::Report(Outcome::Failure) => Operation::Failure,
                 End::Settle(_) => Operation::Settle,
                 _ if entry.script.has_leases => Operation::Release,
-                _ if entry.script.has_refunds => Operation::Refund,
+                _ if entry.terms.holds_room(*state) => Operation::Refund,
                 _ => continue,
             };
             self.redis.send(Call::ending(operation, entry, *receipt));

@@ -69,8 +69,7 @@ impl Sealed for Budget {}
 impl Rule for Budget {
     type Permit<P: Handle> = Permit<P>;
 
-    const SCRIPT: Script =
-        Script { kind: "budget", lua: include_str!("budget.lua"), has_refunds: true, has_leases: false };
+    const SCRIPT: Script = Script { kind: "budget", lua: include_str!("budget.lua"), has_leases: false };
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn charge(&self, word: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
@@ -99,7 +98,7 @@ impl Rule for Budget {
     }
 
     #[inline]
-    fn is_idle(word: u64, _: impl FnOnce() -> u64) -> bool {
+    fn is_idle(&self, word: u64, _: impl FnOnce() -> u64) -> bool {
         Self::spent(word) == 0
     }
 

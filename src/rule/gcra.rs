@@ -221,8 +221,7 @@ impl Sealed for Gcra {}
 impl Rule for Gcra {
     type Permit<P: Handle> = Permit<P>;
 
-    const SCRIPT: Script =
-        Script { kind: "gcra", lua: include_str!("gcra.lua"), has_refunds: true, has_leases: false };
+    const SCRIPT: Script = Script { kind: "gcra", lua: include_str!("gcra.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
     const REFILLS: bool = true;
 
@@ -274,7 +273,7 @@ impl Rule for Gcra {
     }
 
     #[inline]
-    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
+    fn is_idle(&self, word: u64, now: impl FnOnce() -> u64) -> bool {
         word == 0 || word <= now()
     }
 

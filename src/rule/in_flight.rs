@@ -79,8 +79,7 @@ impl Rule for InFlight {
     type Permit<P: Handle> = Slot<P>;
 
     const IS_METERED: bool = false;
-    const SCRIPT: Script =
-        Script { kind: "slots", lua: include_str!("in_flight.lua"), has_refunds: false, has_leases: true };
+    const SCRIPT: Script = Script { kind: "slots", lua: include_str!("in_flight.lua"), has_leases: true };
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn charge(&self, held: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
@@ -109,7 +108,7 @@ impl Rule for InFlight {
     }
 
     #[inline]
-    fn is_idle(held: u64, _: impl FnOnce() -> u64) -> bool {
+    fn is_idle(&self, held: u64, _: impl FnOnce() -> u64) -> bool {
         held == 0
     }
 

@@ -5,16 +5,18 @@ pub(crate) mod budget;
 mod gcra;
 mod grid;
 mod in_flight;
+mod pause;
 mod script;
 mod window;
 
 use core::fmt::Debug;
 use core::time::Duration;
 
-pub use breaker::{Breaker, Outcome};
+pub use breaker::Breaker;
 pub use budget::Budget;
 pub use gcra::Gcra;
 pub use in_flight::InFlight;
+pub use pause::{Pause, Pausing};
 pub use script::{Script, Scripted};
 pub use window::FixedWindow;
 
@@ -70,6 +72,11 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     /// A refusal, if the word has too little room.
     fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal>;
 
+    /// Whether the charge that left this word took any room, which its end may give back.
+    fn holds_room(_charged: u64) -> bool {
+        true
+    }
+
     /// The word once a charge of `cost` has ended. Only a rule whose permit reports is told an outcome.
     fn end(&self, word: u64, cost: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64;
 
@@ -85,7 +92,7 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     fn restore(&self, word: u64, saved: Saved, now: u64) -> u64;
 
     /// Whether a table may give this word's slot to another key.
-    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool;
+    fn is_idle(&self, word: u64, now: impl FnOnce() -> u64) -> bool;
 
     /// The word as this rule keeps it, in a store whose rule was another until now.
     fn carry(&self, _before: &Self, word: u64, _now: impl FnOnce() -> u64) -> u64 {
@@ -163,6 +170,15 @@ pub enum End {
     Settle(u64),
     /// The work succeeded or failed.
     Report(Outcome),
+}
+
+/// How the work behind a breaker's permit, or an adaptive cap's, ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// The upstream did the work.
+    Success,
+    /// It failed, or was too busy.
+    Failure,
 }
 
 /// How often a word may go through [`Rule::carry`] for one change of rule.

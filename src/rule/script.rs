@@ -14,8 +14,6 @@ pub struct Script {
     pub kind: &'static str,
     /// The file.
     pub lua: &'static str,
-    /// Whether a charge can be given back.
-    pub has_refunds: bool,
     /// Whether a charge is a lease, which lasts while its permit renews it.
     pub has_leases: bool,
 }
@@ -29,6 +27,7 @@ pub trait Scripted: Debug + Send + Sync {
     fn figures(&self, figure: &mut dyn FnMut(u64));
     /// `word_of_stored`.
     fn word(&self, stored: [u64; 3], time: &dyn Fn(u64) -> u64) -> u64;
+    fn holds_room(&self, stored: [u64; 3]) -> bool;
     fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
     fn status(&self, word: u64, now: u64) -> Status;
     /// A status, as `restore` takes it.
@@ -51,6 +50,10 @@ impl<R: Rule> Scripted for (R, u64) {
 
     fn word(&self, stored: [u64; 3], time: &dyn Fn(u64) -> u64) -> u64 {
         R::word_of_stored(stored, |nanos| time(nanos).min(LAST_TIME))
+    }
+
+    fn holds_room(&self, stored: [u64; 3]) -> bool {
+        R::holds_room(self.word(stored, &|time| time))
     }
 
     fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {

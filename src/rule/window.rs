@@ -124,8 +124,7 @@ impl Sealed for FixedWindow {}
 impl Rule for FixedWindow {
     type Permit<P: Handle> = Permit<P>;
 
-    const SCRIPT: Script =
-        Script { kind: "window", lua: include_str!("window.lua"), has_refunds: true, has_leases: false };
+    const SCRIPT: Script = Script { kind: "window", lua: include_str!("window.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -184,7 +183,7 @@ impl Rule for FixedWindow {
     }
 
     #[inline]
-    fn is_idle(word: u64, now: impl FnOnce() -> u64) -> bool {
+    fn is_idle(&self, word: u64, now: impl FnOnce() -> u64) -> bool {
         !State::of(word).is_open(now)
     }
 

@@ -5,11 +5,11 @@ use core::time::Duration;
 use super::{Decide, Denied, RedisFailure, Shared, SharedAddress};
 use crate::claim::{AnyClaim, Claim, Remote, StoreClaim, fewer};
 use crate::refusal::{Reason, Refusal};
-use crate::rule::{Breaker, Budget, Rule};
+use crate::rule::{Budget, Pausing, Rule};
 use crate::status::Status;
 use crate::store::{Handle, LocalStore, Pass, Store, Visitor};
 #[cfg(feature = "redis")]
-use crate::{redis::Operation, rule::budget::MAX_SPENT, store::Terms};
+use crate::{clock::nanos, redis::Operation, rule::CENTURY, rule::budget::MAX_SPENT, store::Terms};
 
 /// A claim on a [`Shared`] store: perhaps with a key, a cost, another rule, or a partition's share.
 ///
@@ -137,7 +137,7 @@ impl<S: LocalStore, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
 }
 
 #[cfg_attr(not(feature = "redis"), allow(clippy::unused_async))]
-impl<S: LocalStore<Rule = Breaker>, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
+impl<S: LocalStore<Rule: Pausing>, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
     /// See [`StoreClaim::trip`].
     ///
     /// # Errors
@@ -148,6 +148,18 @@ impl<S: LocalStore<Rule = Breaker>, P: Clone + Deref<Target = Shared<S>>> Shared
             return result.map(drop);
         }
         self.local().trip().map_err(|_| RedisFailure::TableFull)
+    }
+
+    /// See [`StoreClaim::trip_for`].
+    ///
+    /// # Errors
+    /// A failure of Redis, or on memory a full table.
+    pub async fn trip_for(&self, time: Duration) -> Result<(), RedisFailure> {
+        #[cfg(feature = "redis")]
+        if let Some(result) = self.run(Operation::TripFor, nanos(time).min(CENTURY).div_ceil(1_000)).await {
+            return result.map(drop);
+        }
+        self.local().trip_for(time).map_err(|_| RedisFailure::TableFull)
     }
 }
 

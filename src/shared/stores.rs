@@ -9,7 +9,7 @@ use crate::claim::{AnyClaim, Claim, Remote};
 use crate::clock::Clock;
 use crate::config_error::{ConfigError, or_panic_owned};
 use crate::refusal::Refusal;
-use crate::rule::{Breaker, Budget, Divisible, Rule};
+use crate::rule::{Budget, Divisible, Pausing, Rule};
 use crate::status::Status;
 use crate::store::{
     HasKeys, Key, KeyHasher, KeyedStore, Limiter, Memory, Partition, Pass, Plain, Plan, Side, Visitor,
@@ -163,13 +163,21 @@ impl<R: Rule, C: Clock> Shared<Limiter<R, C>> {
     }
 }
 
-impl<C: Clock> Shared<Limiter<Breaker, C>> {
+impl<R: Pausing, C: Clock> Shared<Limiter<R, C>> {
     /// See [`SharedClaim::trip`].
     ///
     /// # Errors
     /// As there.
     pub async fn trip(&self) -> Result<(), RedisFailure> {
         self.claim().trip().await
+    }
+
+    /// See [`SharedClaim::trip_for`].
+    ///
+    /// # Errors
+    /// As there.
+    pub async fn trip_for(&self, time: Duration) -> Result<(), RedisFailure> {
+        self.claim().trip_for(time).await
     }
 }
 

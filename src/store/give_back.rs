@@ -51,13 +51,18 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn end(self, terms: Terms<R>, record: Record, end: End) {
         let ended = move |rule: R, word| rule.end(word, terms.cost, record.receipt, end, || self.now());
+        let holds_room = R::holds_room(record.receipt.word);
         match end {
             // If the table has filled since the permit was given, the failure has nowhere to be counted.
             End::Report(Outcome::Failure) => drop(rarely(move || self.force(terms.rule, ended))),
             End::Report(Outcome::Success) => {
                 self.update(move |view| (ended(terms.rule_or(view.rule), view.word), ()));
             }
-            End::Refund | End::Undo | End::Settle(_) => self.give_back(terms, record, end),
+            End::Refund | End::Undo | End::Settle(_) if holds_room => self.give_back(terms, record, end),
+            End::Refund | End::Undo | End::Settle(_) => {}
+        }
+        if holds_room {
+            self.made_room();
         }
     }
 
@@ -88,7 +93,6 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         if R::REFILLS {
             add(&ledger.finished, most);
         }
-        self.made_room();
     }
 
     /// A change of rule may have rescaled a bucket or cut a window short, and a refund would then give back

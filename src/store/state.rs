@@ -74,8 +74,8 @@ impl<R: Rule, W> State<R, W> {
 
     /// Tells of a stored word whether it is idle, on one reading of the clock.
     pub(super) fn idle_test(&self, clock: &impl Clock) -> impl FnMut(u64) -> bool {
-        let mut reading = Reading::default();
-        move |stored| R::is_idle(self.bare(stored), || reading.of(clock))
+        let (rule, mut reading) = (self.rule(), Reading::default());
+        move |stored| rule.is_idle(self.bare(stored), || reading.of(clock))
     }
 
     #[inline]

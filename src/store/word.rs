@@ -89,7 +89,7 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
     #[cfg(feature = "redis")]
     fn overwrite(&self, word: u64) -> bool {
         // A key with nothing to remember needs no slot.
-        let is_idle = || R::is_idle(word, || self.cell.now());
+        let is_idle = || self.cell.state.rule().is_idle(word, || self.cell.now());
         self.cell.update(|_| (word, ())).is_some() || is_idle() || self.cell.upsert(|_| (word, ())).is_ok()
     }
 }

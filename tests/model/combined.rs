@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use catraca::*;
 
+use super::breakers::Streak;
 use super::figures::{Gap, MS, pick};
-use super::rules::{Bucket, End, Ledger, Model, No, Slots, Streak, Window};
+use super::rules::{Bucket, End, Ledger, Model, No, Slots, Window};
 use super::timeline::{finish, seen};
 
 #[derive(Clone, Debug, arbitrary::Arbitrary)]

@@ -44,7 +44,7 @@ pub trait Model: Default {
     fn is_live(&self, now: u64) -> bool;
 
     /// Until all of it is back.
-    fn reset_in(&self, now: u64) -> Option<u64> {
+    fn reset_in(&self, _: Self::Rule, now: u64) -> Option<u64> {
         (!self.is_live(now)).then_some(0)
     }
 
@@ -62,6 +62,9 @@ pub trait Model: Default {
 
     /// A table may have given the slot away while it was idle.
     fn may_be_evicted(&mut self) {}
+
+    /// This is the store's rule from now on.
+    fn in_store(&mut self, _rule: Self::Rule) {}
 
     /// The store's rule has changed.
     fn carry(&mut self, _before: Self::Rule, _rule: Self::Rule, _now: u64) {}
@@ -138,7 +141,7 @@ impl Model for Bucket {
         self.full_at = self.full_at.max(owed.min(now + CENTURY));
     }
 
-    fn reset_in(&self, now: u64) -> Option<u64> {
+    fn reset_in(&self, _: Self::Rule, now: u64) -> Option<u64> {
         Some(self.full_at.saturating_sub(now))
     }
 
@@ -241,7 +244,7 @@ impl Model for Window {
         self.take(rule, now, cost);
     }
 
-    fn reset_in(&self, now: u64) -> Option<u64> {
+    fn reset_in(&self, _: Self::Rule, now: u64) -> Option<u64> {
         Some(if self.is_live(now) { self.end - now } else { 0 })
     }
 
@@ -297,74 +300,6 @@ impl Model for Slots {
 
     fn is_live(&self, _: u64) -> bool {
         self.0 > 0
-    }
-}
-
-#[derive(Default)]
-pub struct Streak {
-    failures: u64,
-    kept_until: u64,
-    paused_until: Option<u64>,
-    pauses: u64,
-}
-
-fn pause_end(rule: Breaker, now: u64) -> u64 {
-    now / MS * MS + rule.pause().as_nanos() as u64
-}
-
-impl Model for Streak {
-    type Rule = Breaker;
-    /// The pauses before it.
-    type Ticket = u64;
-
-    fn rule((failures, pause, _): Recipe) -> Breaker {
-        Breaker::new(failures.up_to(16_383), Duration::from_millis(pause.up_to(366 * DAY / MS)))
-    }
-
-    fn remaining(&self, _: Breaker, now: u64) -> u64 {
-        if self.paused_until > Some(now) { 0 } else { u64::MAX }
-    }
-
-    fn refuse(&self, _: Breaker, now: u64, _: u64) -> No {
-        (Reason::Paused, self.paused_until.map(|end| end - now))
-    }
-
-    fn take(&mut self, _: Breaker, _: u64, _: u64) -> Self::Ticket {
-        self.paused_until = None;
-        self.pauses
-    }
-
-    fn settle(&mut self, rule: Breaker, pauses: u64, end: End, now: u64) -> End {
-        match end {
-            _ if self.pauses - pauses >= 127 => return End::Dropped,
-            _ if self.pauses != pauses => {}
-            End::Succeeded => self.failures = 0,
-            End::Failed if self.failures + 1 >= rule.failures() => self.force(rule, now, 0),
-            End::Failed => (self.failures, self.kept_until) = (self.failures + 1, pause_end(rule, now) + MS),
-            End::Dropped | End::Refunded => {}
-        }
-        end
-    }
-
-    fn reset_in(&self, now: u64) -> Option<u64> {
-        Some(self.paused_until.map_or(0, |end| end.saturating_sub(now)))
-    }
-
-    fn reset(&mut self) {
-        (self.failures, self.paused_until) = (0, None);
-    }
-
-    fn carry(&mut self, _: Breaker, rule: Breaker, now: u64) {
-        self.paused_until = self.paused_until.map(|end| end.min(pause_end(rule, now)));
-    }
-
-    fn is_live(&self, now: u64) -> bool {
-        self.paused_until > Some(now) || (self.failures > 0 && now < self.kept_until)
-    }
-
-    fn force(&mut self, rule: Breaker, now: u64, _: u64) {
-        self.pauses += u64::from(self.paused_until.is_none());
-        (self.failures, self.paused_until) = (0, self.paused_until.max(Some(pause_end(rule, now))));
     }
 }
 

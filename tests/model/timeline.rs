@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use catraca::*;
 
+use super::breakers::Streak;
 use super::figures::{CENTURY, Cost, Gap, earlier, pick};
-use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Restores, Slots, Streak, Window};
+use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Restores, Slots, Window};
 
 #[derive(Clone, Debug, arbitrary::Arbitrary)]
 #[cfg_attr(test, derive(proptest_derive::Arbitrary))]
@@ -98,6 +99,7 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
     let rules @ [mut stored, second, third] = timeline.rules.map(M::rule);
     let (mut now, mut wait, mut held) = (0, 0, Vec::new());
     for step in &timeline.steps {
+        models.iter_mut().for_each(|model| model.in_store(stored));
         let live = models.iter().filter(|model| model.is_live(now)).count();
         let key = u64::from(step.key) % store.keys;
         let model = &mut models[key as usize];
@@ -112,7 +114,10 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
         );
         let status = (store.claim)(key, own, 1).status();
         let reset = status.reset.map(|reset| reset.as_nanos() as u64);
-        assert!(full || (status.remaining, reset) == (remaining, model.reset_in(now)), "{status:?} at {now}");
+        assert!(
+            full || (status.remaining, reset) == (remaining, model.reset_in(rule, now)),
+            "{status:?} at {now}"
+        );
         match step.act {
             // A table gets crowded only if time seldom passes and permits seldom end.
             Act::Wait(_) | Act::Finish(..) if crowded && step.key % 3 > 0 => {}
@@ -157,7 +162,7 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
                 if reset < Some(CENTURY) && M::RESTORES == Restores::Exactly {
                     assert_eq!(
                         (got.remaining, back_in),
-                        (was, model.reset_in(later)),
+                        (was, model.reset_in(rule, later)),
                         "{status:?} at {later}"
                     );
                 }
@@ -290,7 +295,14 @@ timelines!(window, window_table, Window, keys: 60, |_claim, _figure| Ok(()));
 timelines!(in_flight, in_flight_table, Slots, keys: 60, |_claim, _figure| Ok(()));
 timelines!(budget, budget_table, Ledger, keys: 60, |claim, spent| claim.set_spent(spent));
 // A crowded table may forget a quiet streak, which leaves a model nothing to predict.
-timelines!(breaker, breaker_table, Streak, keys: 7, |claim, _figure| claim.trip());
+timelines!(breaker, breaker_table, Streak, keys: 7, |claim, figure| trip(claim, figure));
+
+fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
+    claim: StoreClaim<P>,
+    micros: u64,
+) -> Result<(), Refusal> {
+    if micros == 1 { claim.trip() } else { claim.trip_for(Duration::from_micros(micros)) }
+}
 
 pub fn keyed(timeline: &Timeline) {
     let tables: [fn(&Timeline); 5] = [gcra_table, window_table, in_flight_table, budget_table, breaker_table];

@@ -32,6 +32,7 @@ fn a_bad_rule_fails_as_it_loads_and_says_why() {
         (error::<FixedWindow>("rate = '2.000/10s'"), "ambiguous"),
         (error::<FixedWindow>("rate = '1/s'\nalinged = true"), "unknown field `alinged`"),
         (error::<Breaker>("failures = 1\npause = '30'"), "unit of time"),
+        (error::<Breaker>("failures = 1\npause = '1s'\nprobes = 0"), "probes is zero"),
         (error::<Share>("percent = 101"), "above 100"),
         (error::<Share>("percent = 1\nof = 3"), "either `percent`"),
         (error::<InFlight>("slots = 'many'"), "whole number"),
@@ -78,6 +79,14 @@ fn every_rule_is_saved_as_it_was_written_and_loads_again() {
     assert_eq!(toml::from_str("rate = '120/min'\nburst = 20\nat_most = true"), Ok(polite));
     assert_eq!(saved(FixedWindow::new(Rate::per_day(3)).aligned()), "rate = '3/d', aligned = true");
     assert_eq!(saved(Breaker::new(20, HOUR)), "failures = 20, pause = '1h'");
+    let gentle = Breaker::new(16_383, HOUR).probes(250).doubling(366 * 24 * HOUR);
+    assert_eq!(saved(gentle), "failures = 16383, pause = '1h', probes = 250, doubling = '366d'");
+    assert_eq!(
+        postcard::from_bytes(b"\x14\x021h"),
+        Ok(Breaker::new(20, HOUR)),
+        "as it was stored with two fields"
+    );
+    assert_eq!(saved(Status::new(5, 2, None)), "limit = 5, remaining = 2, debt = 0");
     assert_eq!([saved(InFlight::new(7)), saved(Budget::new(0))], ["slots = 7", "limit = 0"]);
     assert_eq!([saved(Share::percent(10)), saved(Share::new(1, 3))], ["percent = 10", "parts = 1, of = 3"]);
 }

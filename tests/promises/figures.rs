@@ -28,6 +28,7 @@ fn a_figure_that_cannot_be_honoured_is_an_error_that_names_it() {
     let limiter = Limiter::new(Gcra::new(Rate::per_second(1), 1));
     let slots = |slots| Limiter::new(InFlight::new(slots)).try_partition(tenth);
     let keyed_slots = |slots| Keyed::<u8, _>::new(InFlight::new(slots), 1).try_partition(tenth);
+    let (breaker, brief) = (Breaker::new(1, HOUR), Breaker::new(1, MILLI));
     edges! {
         bucket(1, SECOND, 1), bucket(0, SECOND, 1) => "count is zero";
         bucket(1, NANO, 1), bucket(5, Duration::ZERO, 1) => "period is zero";
@@ -55,6 +56,12 @@ fn a_figure_that_cannot_be_honoured_is_an_error_that_names_it() {
         Breaker::try_new(1, MILLI), Breaker::try_new(1, Duration::ZERO) => "pause is zero";
         Breaker::try_new(1, MILLI), Breaker::try_new(1, NANO) => "whole milliseconds";
         Breaker::try_new(1, year), Breaker::try_new(1, year + MILLI) => "pause is above";
+        breaker.try_probes(1), breaker.try_probes(0) => "probes is zero";
+        breaker.try_probes(250), breaker.try_probes(251) => "probes is above";
+        breaker.try_doubling(HOUR), breaker.try_doubling(HOUR - MILLI) => "longest pause is shorter";
+        breaker.try_doubling(HOUR), breaker.try_doubling(HOUR + NANO) => "longest pause must be whole";
+        breaker.try_doubling(year), breaker.try_doubling(year + MILLI) => "longest pause is above";
+        brief.try_doubling(12 * DAY), brief.try_doubling(13 * DAY) => "2^30 times";
         Budget::try_new(10u64.pow(13)), Budget::try_new(10u64.pow(13) + 1) => "limit";
         Share::try_percent(1), Share::try_percent(0) => "share is zero";
         Share::try_percent(100), Share::try_percent(101) => "above 100";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use catraca::*;
 use proptest::prelude::*;
 
-use crate::model::oracle::drive::{Timeline, keeps_its_promise};
+use crate::model::oracle::drive::{Timeline, keeps_its_promise, keeps_its_promise_with};
 use crate::model::oracle::{Admission, Event, Promise};
 use crate::seeded;
 
@@ -26,6 +26,8 @@ proptest! {
     #[test]
     fn a_breaker_keeps_its_promise(timeline: Timeline) {
         keeps_its_promise::<Breaker>(&timeline);
+        keeps_its_promise_with(&timeline, |rule: Breaker| rule.doubling(5 * rule.pause()));
+        keeps_its_promise_with(&timeline, |rule: Breaker| rule.probes(rule.failures()).doubling(2 * rule.pause()));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The rules' promises, between servers.
 
 use catraca::*;
+use futures_util::future::join_all;
 
 use crate::{BUSY, ONCE, PLAN, Server, connect, limiter, passes, refusal, table, tour::tour, until};
 
@@ -136,4 +137,28 @@ async fn a_shadow_passes_while_redis_is_down() {
     assert!(
         passes(once.shadow(|_| panic!("a failure is no refusal"))).await && !told.lock().unwrap().is_empty()
     );
+}
+
+#[tokio::test]
+async fn after_a_pause_one_of_a_thousand_racers_on_two_servers_passes() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let breakers =
+        backends.each_ref().map(|backend| limiter(Breaker::new(5, crate::HOUR).probes(1), backend));
+    let race = async || {
+        let racers = breakers.iter().cycle().take(1_000).map(Decide::decide);
+        join_all(racers).await.into_iter().filter_map(Result::ok).collect::<Vec<_>>()
+    };
+    breakers[0].trip_for(crate::MILLI).await.unwrap();
+    until(async || breakers[1].check().await.is_ok()).await;
+    for has_succeeded in [false, true] {
+        let [probe] = race().await.try_into().unwrap();
+        if has_succeeded {
+            probe.success()
+        } else {
+            drop(probe)
+        }
+        until(async || breakers[0].check().await.is_ok() && breakers[1].check().await.is_ok()).await;
+    }
+    assert_eq!(race().await.len(), 1_000);
 }

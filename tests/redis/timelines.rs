@@ -33,7 +33,9 @@ fn window(random: &mut Rng, least: u64) -> FixedWindow {
 }
 
 fn breaker(random: &mut Rng) -> Breaker {
-    Breaker::new(random.u64(1..4), Duration::from_millis(random.u64(1..30)))
+    let rule = Breaker::new(random.u64(1..4), Duration::from_millis(random.u64(1..30)));
+    let rule = if random.bool() { rule.probes(random.u64(1..3)) } else { rule };
+    if random.bool() { rule.doubling(rule.pause() * random.u32(1..9)) } else { rule }
 }
 
 fn statuses(claim: impl AnyClaim) -> Vec<Status> {
@@ -99,6 +101,9 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
         let answer = match random.u8(..48) {
             0..=3 => format!("{:?}", world.run(claim.check_shared())),
             4..=7 => format!("{:?}", world.run(claim.remaining_shared())),
+            16 => {
+                format!("{:?}", world.run(limits.3.trip_for(Duration::from_nanos(random.u64(..9_000_000)))))
+            }
             8 => format!("{:?}", world.run(limits.3.trip())),
             9 => format!("{:?}", world.run(limits.4.set_spent(step))),
             10 => format!("{:?} {:?}", world.run(limits.4.spent()), world.run(limits.4.reset())),

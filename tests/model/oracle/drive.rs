@@ -187,7 +187,12 @@ fn run<R: Promise, C: Claim<Label = ()>>(
 }
 
 pub fn keeps_its_promise<R: Promise>(timeline: &Timeline) {
-    let (clock, rules) = (&ManualClock::new(), timeline.rules.map(R::small));
+    keeps_its_promise_with(timeline, |rule: R| rule);
+}
+
+/// `option` is put on every rule of the timeline.
+pub fn keeps_its_promise_with<R: Promise>(timeline: &Timeline, option: fn(R) -> R) {
+    let (clock, rules) = (&ManualClock::new(), timeline.rules.map(R::small).map(option));
     // An audit compares every pair of admissions.
     let steps = &timeline.steps[..timeline.steps.len().min(100)];
     if timeline.in_a_table {

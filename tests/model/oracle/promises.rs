@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use catraca::*;
 
+use super::super::breakers::Breaking;
 use super::super::figures::{MS, pick};
 use super::{Admission, Event, Promise, between_changes, kept};
 
@@ -165,21 +166,37 @@ impl Promise for Breaker {
         Self::new(1 + u64::from(failures % 3), millis(pause))
     }
 
-    /// After so many failures in a row, nobody is admitted for the whole pause.
+    /// After so many failures in a row, or a probe's, nobody is admitted for the whole pause, doubled or not. Then
+    /// only so many are out at a time, until one succeeds.
     fn audit(log: &[Event<Self>]) {
-        let end = |rule: Self, at: u64| at / MS * MS + rule.pause().as_nanos() as u64;
-        let (mut streak, mut paused_until) = (0, 0);
-        for event in log {
+        let (mut streak, mut run, mut paused_until) = (0, 0, 0);
+        // While it is probing, the line of each probe that is out, and when it loses its place.
+        let mut probes: Option<Vec<(usize, u64)>> = None;
+        for (line, event) in log.iter().enumerate() {
             match *event {
-                Event::Admitted(admission) => {
-                    assert!(admission.to >= paused_until, "{admission:?} before {paused_until}");
+                Event::Admitted(admission @ Admission { rule, from, to, .. }) => {
+                    assert!(to >= paused_until, "{admission:?} before {paused_until}");
+                    if let Some(out) = &mut probes {
+                        out.retain(|(_, until)| to < *until);
+                        out.push((line, rule.figures().end(1, from)));
+                        assert!(out.len() as u64 <= rule.figures().probes, "{admission:?} with {out:?}");
+                    }
                 }
-                Event::Reported { failed: true, rule, at } if streak + 1 >= rule.failures() => {
-                    (streak, paused_until) = (0, end(rule, at));
+                Event::Reported { failed: true, rule, at }
+                    if probes.is_some() || streak + 1 >= rule.failures() =>
+                {
+                    (streak, run, probes) = (0, run + 1, rule.most_probes().map(|_| Vec::new()));
+                    paused_until = rule.figures().end(run, at);
                 }
-                Event::Reported { failed, .. } => streak = if failed { streak + 1 } else { 0 },
-                Event::RuleSet { rule, at } => paused_until = paused_until.min(end(rule, at)),
-                Event::Released(_) => {}
+                Event::Reported { failed: true, .. } => streak += 1,
+                Event::Reported { .. } => (streak, run, probes) = (0, 0, None),
+                Event::RuleSet { rule, at } => {
+                    paused_until = paused_until.min(rule.figures().end(run, at));
+                    probes.iter_mut().for_each(Vec::clear);
+                }
+                Event::Released(taken) => {
+                    probes.iter_mut().for_each(|out| out.retain(|(line, _)| *line != taken))
+                }
             }
         }
     }
