@@ -84,7 +84,7 @@ pub use config_error::ConfigError;
 pub use layer::{ClientAddr, HoldingBody, LimitLayer};
 pub use rate::{ParseRateError, Rate};
 pub use refusal::{Reason, Refusal};
-pub use rule::{Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, Rule};
+pub use rule::{Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, RatioBreaker, Rule};
 pub use share::Share;
 #[cfg(feature = "std")]
 pub use shared::{Backend, Decide, Denied, OnFailure, RedisFailure, Shared, SharedKey};

@@ -51,6 +51,11 @@ impl Share {
         Ok(Self { parts, of })
     }
 
+    /// This share of `count`, rounded up.
+    pub(crate) const fn ceil(self, count: u64) -> u64 {
+        (count as u128 * self.parts as u128).div_ceil(self.of as u128) as u64
+    }
+
     /// This share of `count`, rounded down.
     pub(crate) const fn floor(self, count: u64) -> u64 {
         (count as u128 * self.parts as u128 / self.of as u128) as u64

@@ -90,6 +90,16 @@ fn a_lapsed_probe_never_frees_its_successors_place() {
 }
 
 #[test]
+fn racing_outcomes_are_all_counted_in_a_run() {
+    model(3, |clock| {
+        let breaker = limiter(RatioBreaker::new(Share::percent(50), 4, MINUTE), &clock);
+        let [a, b, c] = [0; 3].map(|_| breaker.owned().try_acquire().unwrap());
+        race(move || a.failure(), || race(move || b.success(), || c.failure()));
+        assert_eq!(breaker.remaining(), 0);
+    });
+}
+
+#[test]
 fn a_racer_with_an_older_reading_is_not_refused() {
     model(4, |clock| {
         let bucket = limiter(Gcra::new(Rate::per_minute(1), 2), &clock);

@@ -1,6 +1,6 @@
 #![no_main]
 
-use catraca::{Breaker, Budget, FixedWindow, Gcra, InFlight};
+use catraca::*;
 use model::oracle::drive::{Timeline, keeps_its_promise, keeps_its_promise_with};
 
 libfuzzer_sys::fuzz_target!(|timeline: Timeline| {
@@ -10,5 +10,6 @@ libfuzzer_sys::fuzz_target!(|timeline: Timeline| {
     keeps_its_promise::<Breaker>(&timeline);
     keeps_its_promise_with(&timeline, |rule: Breaker| rule.doubling(5 * rule.pause()));
     keeps_its_promise_with(&timeline, |rule: Breaker| rule.probes(rule.failures()).doubling(2 * rule.pause()));
+    keeps_its_promise::<RatioBreaker>(&timeline);
     keeps_its_promise::<Budget>(&timeline);
 });

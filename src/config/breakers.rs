@@ -5,7 +5,9 @@ use core::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::fields::{Count, Span};
-use crate::rule::Breaker;
+use crate::config_error::ConfigError;
+use crate::rule::{Breaker, RatioBreaker};
+use crate::share::Share;
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename = "Breaker", deny_unknown_fields)]
@@ -68,5 +70,48 @@ impl Serialize for Breaker {
         }
         let options = ((most.unwrap_or_default().as_millis() as u64) << 8) + probes.unwrap_or(0);
         BinaryBreakerForm { failures: (options << 16) + failures, pause }.serialize(to)
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "RatioBreaker", deny_unknown_fields)]
+struct RatioBreakerForm {
+    percent: Option<Count>,
+    failures: Option<Count>,
+    outcomes: Count,
+    pause: Span,
+    probes: Option<Count>,
+    doubling: Option<Span>,
+}
+
+impl<'de> Deserialize<'de> for RatioBreaker {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let RatioBreakerForm { percent, failures, outcomes, pause, probes, doubling } =
+            Deserialize::deserialize(from)?;
+        let share = match (percent, failures) {
+            (Some(percent), None) => Share::try_percent(percent.0),
+            (None, Some(failures)) => Share::try_new(failures.0, outcomes.0)
+                .map_err(|_| ConfigError("the number of failures must be from 1 to the number of outcomes")),
+            _ => Err(ConfigError("a ratio breaker has either `percent` or `failures`")),
+        };
+        share
+            .and_then(|share| Self::try_new(share, outcomes.0, pause.0))
+            .and_then(|rule| probes.map_or(Ok(rule), |probes| rule.try_probes(probes.0)))
+            .and_then(|rule| doubling.map_or(Ok(rule), |most| rule.try_doubling(most.0)))
+            .map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for RatioBreaker {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        RatioBreakerForm {
+            percent: None,
+            failures: Some(Count(self.failures())),
+            outcomes: Count(self.outcomes()),
+            pause: Span(self.pause()),
+            probes: self.most_probes().map(Count),
+            doubling: self.longest_pause().map(Span),
+        }
+        .serialize(to)
     }
 }

@@ -6,6 +6,7 @@ mod gcra;
 mod grid;
 mod in_flight;
 mod pause;
+mod ratio_breaker;
 mod script;
 mod window;
 
@@ -17,6 +18,7 @@ pub use budget::Budget;
 pub use gcra::Gcra;
 pub use in_flight::InFlight;
 pub use pause::{Pause, Pausing};
+pub use ratio_breaker::RatioBreaker;
 pub use script::{Script, Scripted};
 pub use window::FixedWindow;
 

@@ -62,6 +62,19 @@ impl Breaking for Breaker {
     }
 }
 
+impl Breaking for RatioBreaker {
+    fn of(recipe: Recipe) -> Self {
+        let (pause, probes, most) = options(recipe);
+        let rule = Self::new(Share::percent(1 + u64::from(recipe.2) * 37 % 100), recipe.0.up_to(127), pause);
+        let rule = probes.map_or(rule, |probes| rule.probes(probes));
+        most.map_or(rule, |most| rule.doubling(most))
+    }
+
+    fn figures(self) -> Figures {
+        Figures::new(self.failures(), self.outcomes(), self.pause(), self.most_probes(), self.longest_pause())
+    }
+}
+
 pub struct Streak<R = Breaker> {
     /// The store's rule, which says how long a key is kept after its pause.
     stored: Option<R>,

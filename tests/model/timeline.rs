@@ -296,6 +296,7 @@ timelines!(in_flight, in_flight_table, Slots, keys: 60, |_claim, _figure| Ok(())
 timelines!(budget, budget_table, Ledger, keys: 60, |claim, spent| claim.set_spent(spent));
 // A crowded table may forget a quiet streak, which leaves a model nothing to predict.
 timelines!(breaker, breaker_table, Streak, keys: 7, |claim, figure| trip(claim, figure));
+timelines!(ratio_breaker, ratio_breaker_table, Streak<RatioBreaker>, keys: 7, |claim, figure| trip(claim, figure));
 
 fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
     claim: StoreClaim<P>,
@@ -305,6 +306,7 @@ fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
 }
 
 pub fn keyed(timeline: &Timeline) {
-    let tables: [fn(&Timeline); 5] = [gcra_table, window_table, in_flight_table, budget_table, breaker_table];
-    pick(&tables, timeline.table)(timeline);
+    let tables: &[fn(&Timeline)] =
+        &[ratio_breaker_table, gcra_table, window_table, in_flight_table, budget_table, breaker_table];
+    pick(tables, timeline.table)(timeline);
 }

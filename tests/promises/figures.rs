@@ -63,6 +63,8 @@ fn a_figure_that_cannot_be_honoured_is_an_error_that_names_it() {
         breaker.try_doubling(year), breaker.try_doubling(year + MILLI) => "longest pause is above";
         brief.try_doubling(12 * DAY), brief.try_doubling(13 * DAY) => "2^30 times";
         Budget::try_new(10u64.pow(13)), Budget::try_new(10u64.pow(13) + 1) => "limit";
+        RatioBreaker::try_new(tenth, 1, HOUR), RatioBreaker::try_new(tenth, 0, HOUR) => "outcomes is zero";
+        RatioBreaker::try_new(tenth, 127, HOUR), RatioBreaker::try_new(tenth, 128, HOUR) => "outcomes is above";
         Share::try_percent(1), Share::try_percent(0) => "share is zero";
         Share::try_percent(100), Share::try_percent(101) => "above 100";
         table(1), table(0) => "capacity is zero";

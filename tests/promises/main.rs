@@ -24,6 +24,7 @@ mod models;
 mod oracle;
 mod panics;
 mod races;
+mod ratio;
 mod recovery;
 mod rule_changes;
 mod several;

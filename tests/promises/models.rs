@@ -35,6 +35,11 @@ proptest! {
     }
 
     #[test]
+    fn a_ratio_breaker_matches_its_model(timeline: timeline::Timeline) {
+        timeline::ratio_breaker(&timeline);
+    }
+
+    #[test]
     fn a_table_matches_a_model_for_each_key(timeline: timeline::Timeline) {
         timeline::keyed(&timeline);
     }

@@ -31,6 +31,11 @@ proptest! {
     }
 
     #[test]
+    fn a_ratio_breaker_keeps_its_promise(timeline: Timeline) {
+        keeps_its_promise::<RatioBreaker>(&timeline);
+    }
+
+    #[test]
     fn a_cap_and_a_budget_keep_their_promises(timeline: Timeline) {
         keeps_its_promise::<InFlight>(&timeline);
         keeps_its_promise::<Budget>(&timeline);

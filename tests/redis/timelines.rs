@@ -38,6 +38,49 @@ fn breaker(random: &mut Rng) -> Breaker {
     if random.bool() { rule.doubling(rule.pause() * random.u32(1..9)) } else { rule }
 }
 
+/// A timeline's time, which often steps to just where the last refusal lifts. All are microseconds.
+struct Time {
+    now: u64,
+    wait: u64,
+    longest_gap: u64,
+}
+
+impl Time {
+    fn new(longest_gap: u64) -> Self {
+        Self { now: START.as_micros() as u64 + 123_457, wait: 1, longest_gap }
+    }
+
+    fn step(&mut self, world: &World, random: &mut Rng, admin: &mut redis::Connection) {
+        let Self { wait, .. } = *self;
+        let gaps = [0, 0, 0, 1, wait, wait - 1, wait / 2, 1_000, random.u64(..3_000)];
+        let gap = random.choice(gaps).unwrap().min(self.longest_gap);
+        self.now += gap;
+        world.set(Duration::from_micros(self.now));
+        if gap > 2_000_000 {
+            redis::cmd("EVAL").arg(EXPIRE).arg(0).arg(self.now / 1_000).exec(admin).unwrap();
+        }
+    }
+
+    fn answer(&mut self, decision: Result<(), Denied>) -> String {
+        let Err(denied) = decision else { return "passes".into() };
+        let timed = denied.refusal().expect("Redis answers").wait();
+        self.wait = timed.map_or(self.wait, |wait| wait.as_nanos().div_ceil(1_000) as u64);
+        format!("{denied:?}")
+    }
+}
+
+fn finish_one(held: &mut Vec<impl Settle>, random: &mut Rng) {
+    if !held.is_empty() && (held.len() > 3 || random.bool()) {
+        let mut permits = held.swap_remove(random.usize(..held.len()));
+        match random.u8(..7) {
+            0 => permits.refund(),
+            1 => permits.settle(random.u64(..4)),
+            2..=4 => permits.report(Outcome::Failure),
+            _ => permits.report(Outcome::Success),
+        }
+    }
+}
+
 fn statuses(claim: impl AnyClaim) -> Vec<Status> {
     let mut statuses = Vec::new();
     claim.each_status(|_, status| statuses.push(status));
@@ -64,15 +107,9 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
     let would_refuse = Cell::new(0);
     let tell = |_| would_refuse.set(would_refuse.get() + 1);
     let (focus, mut answers, mut held) = (random.usize(..8), Vec::new(), Vec::new());
-    let (mut micros, mut wait) = (START.as_micros() as u64 + 123_457, 1_u64);
+    let mut time = Time::new(10_000_000);
     for step in 0..120 {
-        let gaps = [0, 0, 0, 1, wait, wait - 1, wait / 2, 1_000, random.u64(..3_000)];
-        let gap = random.choice(gaps).unwrap().min(10_000_000);
-        micros += gap;
-        world.set(Duration::from_micros(micros));
-        if gap > 2_000_000 {
-            redis::cmd("EVAL").arg(EXPIRE).arg(0).arg(micros / 1_000).exec(admin).unwrap();
-        }
+        time.step(world, random, admin);
 
         macro_rules! member {
             ($at:tt, $claim:expr) => {
@@ -133,47 +170,85 @@ fn timeline(world: &World, backend: &Backend, seed: u64, admin: &mut redis::Conn
                 };
                 format!("{:?}", world.run(resets))
             }
-            _ => match world.run(claim.decide()) {
-                Ok(permits) => (held.push(permits), "passes".into()).1,
-                Err(denied) => {
-                    let timed = denied.refusal().expect("Redis answers").wait();
-                    wait = timed.map_or(wait, |wait| wait.as_nanos().div_ceil(1_000) as u64);
-                    format!("{denied:?}")
-                }
-            },
+            _ => time.answer(world.run(claim.decide()).map(|permits| held.push(permits))),
         };
         // On Redis, a shadow that refuses from memory says so before it is known whether the request goes ahead.
         let told = Some(would_refuse.take()).filter(|_| !answer.starts_with("Refused"));
         answers.extend([answer, format!("{told:?}")]);
-        if !held.is_empty() && (held.len() > 3 || random.bool()) {
-            let mut permits = held.swap_remove(random.usize(..held.len()));
-            match random.u8(..6) {
-                0 | 1 => permits.refund(),
-                5 => permits.settle(random.u64(..4)),
-                2 => permits.report(Outcome::Success),
-                _ => permits.report(Outcome::Failure),
-            }
-        }
+        finish_one(&mut held, random);
     }
     answers
 }
 
-#[test]
-fn random_timelines_give_the_same_answers_on_redis_as_on_memory() {
+/// One limit of a rule that `rule` draws, under every verb that all rules have.
+fn one_rule<R: Rule>(
+    world: &World,
+    backend: &Backend,
+    seed: u64,
+    admin: &mut redis::Connection,
+    rule: fn(&mut Rng) -> R,
+) -> Vec<String> {
+    let (random, mut answers) = (&mut Rng::with_seed(seed), Vec::new());
+    let (limit, other) =
+        (Limiter::with_clock(rule(random), &*world.clock).shared("one", backend), rule(random));
+    let (mut time, mut saved, mut held) = (Time::new(u64::MAX), limit.status(), Vec::new());
+    for _ in 0..200 {
+        time.step(world, random, admin);
+        let claim = limit.cost(random.choice([0, 1, 1, 1, 1, 1, 2, 3]).unwrap());
+        let claim = if seed.is_multiple_of(3) && random.u8(..4) == 0 { claim.rule(other) } else { claim };
+        answers.push(match random.u8(..60) {
+            0..=5 => {
+                let remaining = world.run(claim.remaining());
+                saved = claim.status();
+                format!("{remaining:?} {saved:?}")
+            }
+            6 | 7 => format!("{:?}", claim.charge()),
+            8 => (held.clear(), format!("{:?}", world.run(claim.reset()))).1,
+            9 => (held.clear(), format!("{:?}", world.run(claim.restore(saved, MILLI)))).1,
+            10 => format!("{:?}", world.run(claim.decide_up_to(9)).map(|(granted, _)| granted)),
+            11 | 12 => format!("{:?}", world.run(all((claim, claim)).decide()).map(drop)),
+            _ => time.answer(world.run(claim.decide()).map(|permit| held.push(permit))),
+        });
+        finish_one(&mut held, random);
+    }
+    answers
+}
+
+fn compare(seeds: u64, timeline: fn(&World, &Backend, u64, &mut redis::Connection) -> Vec<String>) {
     let (world, mut counts) = (World::new(), [0; 2]);
     let mut admin = redis::Client::open(world.server.bare_url()).unwrap().get_connection().unwrap();
-    for seed in 0..200 {
+    for seed in 0..seeds {
         let [memory, redis] =
             [&Backend::memory(), &world.backend].map(|backend| timeline(&world, backend, seed, &mut admin));
         for (step, (memory, redis)) in memory.iter().zip(redis).enumerate() {
             assert_eq!(&redis, memory, "seed {seed}, step {step}");
             counts = [
-                counts[0] + u32::from(redis == "passes"),
-                counts[1] + u32::from(redis.starts_with("Refused")),
+                counts[0] + u64::from(redis == "passes"),
+                counts[1] + u64::from(redis.starts_with("Refused")),
             ];
         }
         world.set(START);
         world.server.run::<()>("FLUSHALL");
     }
-    assert!(counts.iter().all(|count| *count > 3_000), "{counts:?}");
+    assert!(counts.iter().all(|count| *count > 10 * seeds), "{counts:?}");
+}
+
+#[test]
+fn random_timelines_give_the_same_answers_on_redis_as_on_memory() {
+    compare(200, timeline);
+}
+
+#[test]
+fn a_ratio_breaker_gives_the_same_answers_on_redis_as_on_memory() {
+    compare(60, |world, backend, seed, admin| {
+        one_rule(world, backend, seed, admin, |random| {
+            let rule = RatioBreaker::new(
+                Share::percent(random.u64(1..80)),
+                random.u64(1..9),
+                MILLI * random.u32(1..30),
+            );
+            let rule = if random.bool() { rule.probes(random.u64(1..3)) } else { rule };
+            if random.bool() { rule.doubling(rule.pause() * random.u32(1..9)) } else { rule }
+        })
+    });
 }

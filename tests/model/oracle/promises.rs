@@ -201,3 +201,36 @@ impl Promise for Breaker {
         }
     }
 }
+
+impl Promise for RatioBreaker {
+    fn small([percent, outcomes, pause]: [u8; 3]) -> Self {
+        Self::new(
+            Share::percent(pick(&[20, 34, 50], percent)),
+            4 + u64::from(outcomes % 3),
+            millis(1 + pause % 2),
+        )
+    }
+
+    /// So many outcomes in a row lie in at most two runs. If they hold enough failures to fill one of the two, then
+    /// nobody was admitted for a whole pause after one of those failures.
+    fn audit(log: &[Event<Self>]) {
+        let reports = log.iter().enumerate().filter_map(|(line, event)| match *event {
+            Event::Reported { failed, rule, at } => Some((line, failed, rule, at)),
+            _ => None,
+        });
+        let reports: Vec<_> = reports.collect();
+        let is_followed_by_a_pause = |line: usize, at: u64| {
+            let next = log[line..].iter().find_map(|event| match event {
+                Event::Admitted(admission) => Some(admission.to),
+                _ => None,
+            });
+            next.is_none_or(|next| next >= at / MS * MS + 2 * MS)
+        };
+        for stretch in reports.windows(4) {
+            let failures = stretch.iter().filter(|(_, failed, ..)| *failed);
+            let needed = stretch.iter().map(|(.., rule, _)| rule.failures()).max().unwrap_or_default();
+            let has_paused = failures.clone().any(|(line, .., at)| is_followed_by_a_pause(*line, *at));
+            assert!(has_paused || (failures.count() as u64) < 2 * needed - 1, "{stretch:?}");
+        }
+    }
+}
