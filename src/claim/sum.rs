@@ -79,8 +79,13 @@ pub(crate) fn refusal_of_sum(
     }
     // A wait lifts one charge's refusal, and the next may have to wait longer.
     let first = charge_all(word, now).err()?;
-    let (mut wait, mut more) = (0, first.wait_nanos);
+    let (mut wait, mut more, mut waits) = (0, first.wait_nanos, 0);
     while more > 0 {
+        // Once a breaker's pause has ended and its probes have lapsed, it is being asked for more probes than it has.
+        if first.reason() == Reason::Paused && waits == 2 {
+            return Some(Refusal::untimed(Reason::TooLarge));
+        }
+        waits += 1;
         wait += more;
         more = charge_all(word, now + wait).map_or_else(|refusal| refusal.wait_nanos, |_| 0);
     }

@@ -130,3 +130,11 @@ fn the_longest_streak_is_counted_to_its_end() {
     let breaker = Limiter::with_clock(Breaker::new(16_383, MINUTE), ManualClock::new());
     assert_eq!(std::iter::from_fn(|| breaker.try_acquire().ok()).map(Attempt::failure).count(), 16_383);
 }
+
+#[test]
+fn a_breaker_that_is_named_more_often_than_it_has_probes_is_too_large() {
+    let clock = ManualClock::new();
+    let breaker = after_a_pause(PROBING, &clock);
+    assert_eq!(refusal(all((&breaker, &breaker))), (Reason::TooLarge, None));
+    assert_eq!(passes(&breaker, 1), 1);
+}
