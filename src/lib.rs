@@ -75,7 +75,7 @@ pub mod wait;
 pub use self::redis::{Redis, RedisOptions};
 #[cfg(feature = "backoff")]
 pub use backoff::{Backoff, GiveUp, Jitter, parse_retry_after};
-pub use claim::{AnyClaim, Attempt, Claim, Permit, Settle, Slot, StoreClaim, all, all_of};
+pub use claim::{AdaptiveSlot, AnyClaim, Attempt, Claim, Permit, Settle, Slot, StoreClaim, all, all_of};
 #[cfg(feature = "std")]
 pub use clock::UtcClock;
 pub use clock::{Clock, DefaultClock, ManualClock, TickClock};
@@ -84,7 +84,7 @@ pub use config_error::ConfigError;
 pub use layer::{ClientAddr, HoldingBody, LimitLayer};
 pub use rate::{ParseRateError, Rate};
 pub use refusal::{Reason, Refusal};
-pub use rule::{Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, RatioBreaker, Rule};
+pub use rule::{Adaptive, Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, RatioBreaker, Rule};
 pub use share::Share;
 #[cfg(feature = "std")]
 pub use shared::{Backend, Decide, Denied, OnFailure, RedisFailure, Shared, SharedKey};

@@ -100,6 +100,17 @@ fn racing_outcomes_are_all_counted_in_a_run() {
 }
 
 #[test]
+fn racing_failures_shrink_an_adaptive_cap_once_and_free_their_slots() {
+    model(3, |clock| {
+        let cap = limiter(Adaptive::new(1, 50), &clock);
+        cap.restore(Status::new(20, 20, None), Duration::ZERO).unwrap();
+        let [a, b, c] = [0; 3].map(|_| cap.owned().try_acquire().unwrap());
+        race(move || a.failure(), || race(move || b.success(), || c.failure()));
+        assert_eq!(cap.remaining(), 18);
+    });
+}
+
+#[test]
 fn a_racer_with_an_older_reading_is_not_refused() {
     model(4, |clock| {
         let bucket = limiter(Gcra::new(Rate::per_minute(1), 2), &clock);

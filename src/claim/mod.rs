@@ -17,7 +17,7 @@ pub use all::{All, SameLabel, all};
 pub use batch::Batch;
 pub use label::Labelled;
 pub use list::{List, all_of};
-pub use permit::{Attempt, Charge, Permit, Slot};
+pub use permit::{AdaptiveSlot, Attempt, Charge, Permit, Slot};
 pub use place::{Here, InProcess, Remote};
 pub use settle::{Held, Settle};
 pub(crate) use settle::{Pending, for_tuples};

@@ -98,6 +98,32 @@ impl<P: Handle> Drop for Attempt<P> {
     }
 }
 
+/// The permit of an [`Adaptive`](crate::Adaptive) cap. Dropping it frees the slot, and counts as neither outcome.
+///
+/// After a [`report`](Settle::report) the slot stays held, and the cap learns the outcome when it drops.
+#[must_use = "the slot is freed as soon as this is dropped, and the cap learns nothing"]
+pub struct AdaptiveSlot<P: Handle>(Charge<P>, Option<Outcome>);
+
+impl<P: Handle> AdaptiveSlot<P> {
+    /// Frees the slot, and tells the cap that the upstream did the work.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn success(mut self) {
+        self.report(Outcome::Success);
+    }
+
+    /// Frees the slot, and tells the cap that the upstream had too much: a 429, a 503 or a timeout.
+    pub fn failure(mut self) {
+        self.report(Outcome::Failure);
+    }
+}
+
+impl<P: Handle> Drop for AdaptiveSlot<P> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn drop(&mut self) {
+        self.0.end(self.1.map_or(End::Refund, End::Report));
+    }
+}
+
 impl<P: Handle> From<Charge<P>> for Permit<P> {
     #[inline]
     fn from(charge: Charge<P>) -> Self {
@@ -154,6 +180,26 @@ impl<P: Handle> Settle for Attempt<P> {
     }
 }
 
+impl<P: Handle> From<Charge<P>> for AdaptiveSlot<P> {
+    #[inline]
+    fn from(charge: Charge<P>) -> Self {
+        Self(charge, None)
+    }
+}
+
+impl<P: Handle> Settle for AdaptiveSlot<P> {
+    type Within<T: Settle> = Held<T>;
+
+    #[inline]
+    fn end(&mut self, end: End) {
+        match end {
+            End::Report(outcome) => self.1 = self.1.or(Some(outcome)),
+            End::Refund | End::Undo => self.0.end(self.1.map_or(end, End::Report)),
+            End::Settle(_) => {}
+        }
+    }
+}
+
 impl<P: Handle> fmt::Debug for Charge<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Charge").finish_non_exhaustive()
@@ -175,5 +221,11 @@ impl<P: Handle> fmt::Debug for Slot<P> {
 impl<P: Handle> fmt::Debug for Attempt<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Attempt").finish_non_exhaustive()
+    }
+}
+
+impl<P: Handle> fmt::Debug for AdaptiveSlot<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AdaptiveSlot").field("outcome", &self.1).finish_non_exhaustive()
     }
 }

@@ -32,7 +32,7 @@ pub trait Settle: Sized {
         self.end(End::Settle(cost));
     }
 
-    /// Tells each breaker how the work ended. Only the first report counts, and slots stay held.
+    /// Tells each breaker and adaptive cap how the work ended. Only the first report counts, and slots stay held.
     fn report(&mut self, outcome: Outcome) {
         self.end(End::Report(outcome));
     }

@@ -27,7 +27,7 @@ pub(super) fn verdict<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refu
             return word.verdict().err();
         }
         let (state, now) = word.read();
-        refusal_of_sum(state, now, |state, now| {
+        refusal_of_sum(state, word.roomiest(), now, |state, now| {
             let mut state = Ok(state);
             each_naming(claim, word.id(), position, |naming| {
                 state = state.and_then(|at| naming.charge(at, now))
@@ -69,10 +69,11 @@ impl Seen {
 /// The refusal, if any, of several charges in a row. `charge_all` makes them on any word at any time.
 pub(crate) fn refusal_of_sum(
     word: u64,
+    roomiest: u64,
     now: u64,
     charge_all: impl Fn(u64, u64) -> Result<u64, Refusal>,
 ) -> Option<Refusal> {
-    match charge_all(0, now) {
+    match charge_all(roomiest, now) {
         Ok(_) => {}
         Err(refusal) if refusal.is_final() => return Some(refusal),
         Err(_) => return Some(Refusal::untimed(Reason::TooLarge)),

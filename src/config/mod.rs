@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::config_error::ConfigError;
 use crate::rate::Rate;
-use crate::rule::{Budget, FixedWindow, Gcra, InFlight};
+use crate::rule::{Adaptive, Budget, FixedWindow, Gcra, InFlight};
 use crate::share::Share;
 use fields::{Count, Flag};
 
@@ -78,6 +78,26 @@ impl<'de> Deserialize<'de> for InFlight {
 impl Serialize for InFlight {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         InFlightForm { slots: Count(self.slots()) }.serialize(to)
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "Adaptive", deny_unknown_fields)]
+struct AdaptiveForm {
+    least: Count,
+    most: Count,
+}
+
+impl<'de> Deserialize<'de> for Adaptive {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let AdaptiveForm { least, most } = Deserialize::deserialize(from)?;
+        Self::try_new(least.0, most.0).map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for Adaptive {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        AdaptiveForm { least: Count(self.least()), most: Count(self.most()) }.serialize(to)
     }
 }
 

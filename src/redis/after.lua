@@ -12,7 +12,7 @@ local function parse(key, text)
 end
 
 local function save(rule, key, figures, first, second, third)
-  if rule.write then return rule.write(key, figures, first) end
+  if rule.write then return rule.write(key, figures, operation, first, second, third) end
   local text, expiry = string.format('%d %d %d', first, second, third), rule.expiry(first, second, third, figures)
   if not expiry then
     call('SET', key, text)

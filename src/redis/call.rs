@@ -176,8 +176,15 @@ impl Call {
 
     /// A call in the background, on one word.
     pub(super) fn ending(operation: Operation, entry: &Arc<Entry>, receipt: Receipt) -> Arc<Self> {
-        entry.is_released.fetch_or(operation == Operation::Release, Relaxed);
-        Self::new(operation, [Arc::clone(entry)].into(), Some(receipt))
+        let call = Self::new(operation, [Arc::clone(entry)].into(), Some(receipt));
+        entry.is_released.fetch_or(call.ends_a_lease(), Relaxed);
+        call
+    }
+
+    /// An outcome on a lease frees it too.
+    pub(super) fn ends_a_lease(&self) -> bool {
+        matches!(self.operation, Operation::Release | Operation::Success | Operation::Failure)
+            && self.entries[0].script.has_leases
     }
 
     pub(super) fn cluster_slot(&self) -> usize {
@@ -290,7 +297,7 @@ impl Job {
     /// `None` if the queue is full, which fails the call. Leases need no bound of their own: each has a permit.
     pub(super) fn new(call: Arc<Call>, common: &Arc<Common>) -> Option<Self> {
         let job = Self { call, common: Arc::clone(common), number: 0, is_asking: false };
-        if !matches!(job.call.operation, Operation::Release | Operation::Renew) {
+        if job.call.operation != Operation::Renew && !job.call.ends_a_lease() {
             lock(&job.call.state).counted_in = Some(Arc::clone(common));
             if job.call.count_in(common).fetch_add(1, Relaxed) >= common.options.queue {
                 job.fail(RedisFailure::Overloaded);

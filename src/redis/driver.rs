@@ -229,7 +229,7 @@ impl Driver {
                 }
                 Event::Rejected(job, failure) => self.finish(&job, Err(failure), Effect::Nothing),
                 // Freeing a slot twice does no harm, where a charge, a refund or an outcome would count twice.
-                Event::Lost(job, _) if job.call.operation == Operation::Release => again.push(job),
+                Event::Lost(job, _) if job.call.ends_a_lease() => again.push(job),
                 Event::Lost(job, failure) => self.finish(&job, Err(failure), Effect::Unknown),
                 Event::Redirected { mut job, to, has_moved } => {
                     let to = self.topology.place_of(to, false);

@@ -204,8 +204,9 @@ impl RemoteLimit {
                 self.list(word, names, round);
                 let asked = &mut round.words[at];
                 let refusal = word.verdict().err().filter(|refusal| refusal.reason() != Reason::TableFull)?;
-                // What a fresh word refuses, Redis would refuse whatever it holds.
-                asked.is_stale = asked.entry.terms.charge(0, 0).is_ok() && !self.heard.is_fresh(word.id());
+                // What the roomiest word refuses, Redis would refuse whatever it holds.
+                asked.is_stale =
+                    asked.entry.terms.charge(word.roomiest(), 0).is_ok() && !self.heard.is_fresh(word.id());
                 (!asked.is_stale).then_some(refusal)
             }
             Stage::List => {
@@ -273,7 +274,7 @@ impl RemoteLimit {
         let here = terms
             .word(reply.states[place.1], &|time| time.saturating_add(*listed_at).saturating_sub(reply.now));
         self.heard.hear(entry.id, reply.order, call.made, || {
-            let is_stored = !entry.script.has_leases && word.overwrite(here);
+            let is_stored = word.overwrite(here) && !entry.script.has_leases;
             let is_full = || entry.script.has_leases && terms.status(here, *listed_at).remaining == 0;
             Kept { can_refuse: is_stored || is_full(), unstored: (!is_stored).then_some(here) }
         });

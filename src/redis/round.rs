@@ -188,7 +188,7 @@ impl Round {
     pub(super) fn refusal(&self, word: usize) -> Option<Refusal> {
         self.reply(word).filter(|(_, reply)| !reply.charged)?;
         let (state, now) = self.state(word)?;
-        refusal_of_sum(state, now, |state, now| {
+        refusal_of_sum(state, self.words[word].entry.terms.roomiest(), now, |state, now| {
             self.namings(word).try_fold(state, |state, asked| asked.entry.terms.charge(state, now))
         })
     }

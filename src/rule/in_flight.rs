@@ -79,7 +79,11 @@ impl Rule for InFlight {
     type Permit<P: Handle> = Slot<P>;
 
     const IS_METERED: bool = false;
-    const SCRIPT: Script = Script { kind: "slots", lua: include_str!("in_flight.lua"), has_leases: true };
+    const SCRIPT: Script = Script {
+        kind: "slots",
+        lua: concat!(include_str!("leases.lua"), include_str!("in_flight.lua")),
+        has_leases: true,
+    };
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn charge(&self, held: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
@@ -131,6 +135,10 @@ impl Rule for InFlight {
 
     fn word_of_stored([held, ..]: [u64; 3], _: impl Fn(u64) -> u64) -> u64 {
         held.min(1 << 62)
+    }
+
+    fn remembered(own: u64, _: u64) -> u64 {
+        own
     }
 }
 

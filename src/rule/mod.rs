@@ -1,5 +1,6 @@
 //! Rules: pure arithmetic on one state word. No atomics, no clock, no I/O.
 
+mod adaptive;
 mod breaker;
 pub(crate) mod budget;
 mod gcra;
@@ -13,6 +14,7 @@ mod window;
 use core::fmt::Debug;
 use core::time::Duration;
 
+pub use adaptive::Adaptive;
 pub use breaker::Breaker;
 pub use budget::Budget;
 pub use gcra::Gcra;
@@ -64,6 +66,9 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
 
     /// Whether a charge outlasts its permit, and so can be owed, settled and refunded.
     const IS_METERED: bool = true;
+
+    /// A word that refuses only what every word does.
+    const ROOMIEST: u64 = 0;
 
     /// Its arithmetic on Redis.
     const SCRIPT: Script;
@@ -122,6 +127,12 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
 
     /// The word for the three numbers that its Lua stores. `time` turns Redis's nanoseconds into ours.
     fn word_of_stored(stored: [u64; 3], time: impl Fn(u64) -> u64) -> u64;
+
+    /// What a server keeps in place of its `own` word, once it has `heard` Redis's. Other servers free their slots
+    /// unseen, so it counts only its own.
+    fn remembered(_own: u64, heard: u64) -> u64 {
+        heard
+    }
 }
 
 /// A rule as plain numbers.

@@ -23,6 +23,7 @@ pub struct Script {
 pub trait Scripted: Debug + Send + Sync {
     fn script(&self) -> Script;
     fn cost(&self) -> u64;
+    fn roomiest(&self) -> u64;
     /// The cost, and then `script_figures`.
     fn figures(&self, figure: &mut dyn FnMut(u64));
     /// `word_of_stored`.
@@ -41,6 +42,10 @@ impl<R: Rule> Scripted for (R, u64) {
 
     fn cost(&self) -> u64 {
         self.1
+    }
+
+    fn roomiest(&self) -> u64 {
+        R::ROOMIEST
     }
 
     fn figures(&self, figure: &mut dyn FnMut(u64)) {

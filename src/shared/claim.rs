@@ -71,9 +71,11 @@ impl<P: Handle> SharedClaim<P> {
         loop {
             match self.clone().cost(cost).decide().await {
                 Ok(permit) => return Ok((cost, permit)),
-                // Above the capacity nothing was asked, so what is remembered may be old.
+                // Above the capacity nothing may have been asked, and an adaptive cap's may have changed.
                 Err(Denied::Refused(refusal)) if cost > 1 && refusal.reason() == Reason::TooLarge => {
-                    cost = fewer(cost, self.status().limit);
+                    let most =
+                        if P::Rule::IS_METERED { self.status().limit } else { self.remaining().await? };
+                    cost = fewer(cost, most);
                 }
                 Err(Denied::Refused(_)) if cost > 1 => cost = fewer(cost, self.status().remaining),
                 Err(denied) => return Err(denied),

@@ -27,6 +27,9 @@ pub trait Word {
     /// The word as it stands, and then the time.
     fn read(&self) -> (u64, u64);
 
+    /// The rule's [`ROOMIEST`](Rule::ROOMIEST) word.
+    fn roomiest(&self) -> u64;
+
     /// What these terms would make of any `word` at any time.
     fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
 
@@ -41,7 +44,7 @@ pub trait Word {
     #[cfg(feature = "redis")]
     fn scripted(&self) -> std::boxed::Box<dyn crate::rule::Scripted>;
 
-    /// Replaces the word, and tells whether its table had room for that.
+    /// Keeps what Redis said of the word, and tells whether its table had room for that.
     #[cfg(feature = "redis")]
     fn overwrite(&self, word: u64) -> bool;
 }
@@ -67,6 +70,10 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
         (word, self.cell.now())
     }
 
+    fn roomiest(&self) -> u64 {
+        R::ROOMIEST
+    }
+
     fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {
         let Self { cell, terms, .. } = *self;
         Ok(terms.rule_or(cell.state.rule()).charge(word, terms.cost, || now)?.word)
@@ -87,9 +94,10 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
     }
 
     #[cfg(feature = "redis")]
-    fn overwrite(&self, word: u64) -> bool {
+    fn overwrite(&self, heard: u64) -> bool {
+        let keep = |view: super::cell::View<R>| (R::remembered(view.word, heard), ());
         // A key with nothing to remember needs no slot.
-        let is_idle = || self.cell.state.rule().is_idle(word, || self.cell.now());
-        self.cell.update(|_| (word, ())).is_some() || is_idle() || self.cell.upsert(|_| (word, ())).is_ok()
+        let is_idle = || self.cell.state.rule().is_idle(R::remembered(0, heard), || self.cell.now());
+        self.cell.update(keep).is_some() || is_idle() || self.cell.upsert(keep).is_ok()
     }
 }

@@ -1,6 +1,7 @@
 //! Plain models of the rules, and timelines that compare the crate with them. A timeline is a list of
 //! typed steps, which proptest shrinks and the fuzzers make from bytes, so both run the very same checks.
 
+pub mod adaptive;
 pub mod breakers;
 pub mod combined;
 pub mod figures;

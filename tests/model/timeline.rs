@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use catraca::*;
 
+use super::adaptive::Finder;
 use super::breakers::Streak;
 use super::figures::{CENTURY, Cost, Gap, earlier, pick};
 use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Restores, Slots, Window};
@@ -297,6 +298,7 @@ timelines!(budget, budget_table, Ledger, keys: 60, |claim, spent| claim.set_spen
 // A crowded table may forget a quiet streak, which leaves a model nothing to predict.
 timelines!(breaker, breaker_table, Streak, keys: 7, |claim, figure| trip(claim, figure));
 timelines!(ratio_breaker, ratio_breaker_table, Streak<RatioBreaker>, keys: 7, |claim, figure| trip(claim, figure));
+timelines!(adaptive, adaptive_table, Finder, keys: 7, |_claim, _figure| Ok(()));
 
 fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
     claim: StoreClaim<P>,
@@ -306,7 +308,14 @@ fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
 }
 
 pub fn keyed(timeline: &Timeline) {
-    let tables: &[fn(&Timeline)] =
-        &[ratio_breaker_table, gcra_table, window_table, in_flight_table, budget_table, breaker_table];
+    let tables: &[fn(&Timeline)] = &[
+        adaptive_table,
+        ratio_breaker_table,
+        gcra_table,
+        window_table,
+        in_flight_table,
+        budget_table,
+        breaker_table,
+    ];
     pick(tables, timeline.table)(timeline);
 }

@@ -90,6 +90,7 @@ fn every_rule_is_saved_as_it_was_written_and_loads_again() {
     let flaky = RatioBreaker::new(Share::percent(50), 20, MINUTE).probes(1);
     assert_eq!(saved(flaky), "failures = 10, outcomes = 20, pause = '1min', probes = 1");
     assert_eq!(toml::from_str("percent = 50\noutcomes = '20'\npause = '60 s'\nprobes = 1"), Ok(flaky));
+    assert_eq!(saved(Adaptive::new(1, 200)), "least = 1, most = 200");
     assert_eq!([saved(InFlight::new(7)), saved(Budget::new(0))], ["slots = 7", "limit = 0"]);
     assert_eq!([saved(Share::percent(10)), saved(Share::new(1, 3))], ["percent = 10", "parts = 1, of = 3"]);
 }

@@ -65,6 +65,9 @@ fn a_figure_that_cannot_be_honoured_is_an_error_that_names_it() {
         Budget::try_new(10u64.pow(13)), Budget::try_new(10u64.pow(13) + 1) => "limit";
         RatioBreaker::try_new(tenth, 1, HOUR), RatioBreaker::try_new(tenth, 0, HOUR) => "outcomes is zero";
         RatioBreaker::try_new(tenth, 127, HOUR), RatioBreaker::try_new(tenth, 128, HOUR) => "outcomes is above";
+        Adaptive::try_new(1, 1), Adaptive::try_new(0, 1) => "least number of slots is zero";
+        Adaptive::try_new(2, 2), Adaptive::try_new(3, 2) => "above the most";
+        Adaptive::try_new(1, 65_535), Adaptive::try_new(1, 65_536) => "most slots is above";
         Share::try_percent(1), Share::try_percent(0) => "share is zero";
         Share::try_percent(100), Share::try_percent(101) => "above 100";
         table(1), table(0) => "capacity is zero";

@@ -5,6 +5,7 @@ mod model;
 #[path = "../../examples/policies/mod.rs"]
 mod policies;
 
+mod adaptive;
 mod allocation;
 mod arithmetic;
 #[cfg(feature = "tokio")]

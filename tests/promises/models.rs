@@ -40,6 +40,11 @@ proptest! {
     }
 
     #[test]
+    fn an_adaptive_cap_matches_its_model(timeline: timeline::Timeline) {
+        timeline::adaptive(&timeline);
+    }
+
+    #[test]
     fn a_table_matches_a_model_for_each_key(timeline: timeline::Timeline) {
         timeline::keyed(&timeline);
     }

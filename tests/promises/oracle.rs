@@ -36,6 +36,11 @@ proptest! {
     }
 
     #[test]
+    fn an_adaptive_cap_keeps_its_promise(timeline: Timeline) {
+        keeps_its_promise::<Adaptive>(&timeline);
+    }
+
+    #[test]
     fn a_cap_and_a_budget_keep_their_promises(timeline: Timeline) {
         keeps_its_promise::<InFlight>(&timeline);
         keeps_its_promise::<Budget>(&timeline);

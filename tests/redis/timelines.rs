@@ -206,7 +206,7 @@ fn one_rule<R: Rule>(
             8 => (held.clear(), format!("{:?}", world.run(claim.reset()))).1,
             9 => (held.clear(), format!("{:?}", world.run(claim.restore(saved, MILLI)))).1,
             10 => format!("{:?}", world.run(claim.decide_up_to(9)).map(|(granted, _)| granted)),
-            11 | 12 => format!("{:?}", world.run(all((claim, claim)).decide()).map(drop)),
+            11 | 12 => format!("{:?}", world.run(all((claim, claim)).check_shared())),
             _ => time.answer(world.run(claim.decide()).map(|permit| held.push(permit))),
         });
         finish_one(&mut held, random);
@@ -250,5 +250,12 @@ fn a_ratio_breaker_gives_the_same_answers_on_redis_as_on_memory() {
             let rule = if random.bool() { rule.probes(random.u64(1..3)) } else { rule };
             if random.bool() { rule.doubling(rule.pause() * random.u32(1..9)) } else { rule }
         })
+    });
+}
+
+#[test]
+fn an_adaptive_cap_gives_the_same_answers_on_redis_as_on_memory() {
+    compare(60, |world, backend, seed, admin| {
+        one_rule(world, backend, seed, admin, |random| Adaptive::new(random.u64(1..4), random.u64(3..30)))
     });
 }

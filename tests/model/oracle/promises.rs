@@ -234,3 +234,23 @@ impl Promise for RatioBreaker {
         }
     }
 }
+
+impl Promise for Adaptive {
+    fn small([least, more, _]: [u8; 3]) -> Self {
+        Self::new(1 + u64::from(least % 2), 2 + u64::from(more % 9))
+    }
+
+    /// Whoever is admitted finds no more in flight than its rule's most, nor than the successes so far have earned.
+    fn audit(log: &[Event<Self>]) {
+        let mut successes = log.iter().scan(0, |successes, event| {
+            *successes += u64::from(matches!(event, Event::Reported { failed: false, .. }));
+            Some(matches!(event, Event::Admitted(_)).then_some(*successes))
+        });
+        for (admission, out) in totals(log, true) {
+            // It starts at 2 or fewer, and a success of 2 units adds no more than 2 slots.
+            let earned =
+                2 + 2 * successes.find_map(|successes| successes).expect("each admission has a count");
+            assert!(out <= admission.rule.most().min(earned), "{out} in flight with {admission:?}");
+        }
+    }
+}
