@@ -84,6 +84,8 @@ pub use config_error::ConfigError;
 pub use layer::{ClientAddr, HoldingBody, LimitLayer};
 pub use rate::{ParseRateError, Rate};
 pub use refusal::{Reason, Refusal};
+#[cfg(feature = "calendar")]
+pub use rule::Cycle;
 pub use rule::{Adaptive, Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, RatioBreaker, Rule};
 pub use share::Share;
 #[cfg(feature = "std")]

@@ -63,6 +63,7 @@ fn of_three_racers_for_two_units_exactly_two_pass() {
     check(window(2));
     check(InFlight::new(2));
     check(Budget::new(2));
+    check(Cycle::daily(2));
 }
 
 #[test]
@@ -107,6 +108,16 @@ fn racing_failures_shrink_an_adaptive_cap_once_and_free_their_slots() {
         let [a, b, c] = [0; 3].map(|_| cap.owned().try_acquire().unwrap());
         race(move || a.failure(), || race(move || b.success(), || c.failure()));
         assert_eq!(cap.remaining(), 18);
+    });
+}
+
+#[test]
+fn a_refund_never_reaches_the_next_cycle() {
+    model(4, |clock| {
+        let plan = limiter(Cycle::daily(1), &clock);
+        let permit = plan.owned().try_acquire().unwrap();
+        let next = || (clock.advance(1_440 * MINUTE), passes(&*plan)).1;
+        assert_eq!((race(move || permit.refund(), next).1, plan.remaining()), (1, 0));
     });
 }
 

@@ -5,7 +5,7 @@ use super::permit::Charge;
 use super::{AnyClaim, Claim, Here};
 use crate::clock::nanos;
 use crate::refusal::Refusal;
-use crate::rule::{Budget, CENTURY, Pausing, Rule, Saved, budget::MAX_SPENT};
+use crate::rule::{CENTURY, Pausing, Rule, Saved, Spending};
 use crate::status::Status;
 use crate::store::{Handle, LocalStore, Pass, Store, Terms, Visitor};
 
@@ -184,19 +184,19 @@ impl<P: Handle<Rule: Pausing, Target: LocalStore>> StoreClaim<P> {
     }
 }
 
-impl<P: Handle<Rule = Budget, Target: LocalStore>> StoreClaim<P> {
+impl<P: Handle<Rule: Spending, Target: LocalStore>> StoreClaim<P> {
     /// The units charged in this cycle.
     pub fn spent(&self) -> u64 {
-        self.store.peek(self.address).map_or(0, Budget::spent)
+        if self.store.has_word(self.address) { self.status().used() } else { 0 }
     }
 
-    /// Sets the units charged in this cycle, to restore a saved figure. One above 10¹³, which exhausts
-    /// any budget, is kept as 10¹³.
+    /// Sets the units charged in this cycle, to restore a saved figure. One that would exhaust
+    /// any rule is kept as 10¹³, or by a `Cycle` as 1.04 × 10¹².
     ///
     /// # Errors
     /// `TableFull`, if the key is new and the table has no room.
     pub fn set_spent(&self, spent: u64) -> Result<(), Refusal> {
-        self.store.force(self.address, None, |_, word, _| Budget::with_spent(word, spent.min(MAX_SPENT)))
+        self.store.force(self.address, self.terms.rule, |rule, word, now| rule.with_spent(word, spent, now))
     }
 }
 

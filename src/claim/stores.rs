@@ -7,7 +7,7 @@ use core::time::Duration;
 use super::{AnyClaim, Claim, Here, StoreClaim};
 use crate::clock::Clock;
 use crate::refusal::Refusal;
-use crate::rule::{Budget, Divisible, Pausing, Rule};
+use crate::rule::{Divisible, Pausing, Rule, Spending};
 use crate::status::Status;
 use crate::store::{
     Handle, HasKeys, Key, KeyHasher, KeyedStore, Limiter, LocalStore, Memory, Partition, Pass, Plan, Side,
@@ -115,7 +115,7 @@ impl<R: Pausing, C: Clock> Limiter<R, C> {
     }
 }
 
-impl<C: Clock> Limiter<Budget, C> {
+impl<R: Spending, C: Clock> Limiter<R, C> {
     /// The units charged in this cycle.
     pub fn spent(&self) -> u64 {
         self.claim().spent()

@@ -6,12 +6,12 @@ use core::time::Duration;
 use serde::de::{self, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::rate::{ParseRateError, Rate, in_one_unit, parse_count, parse_span};
+use crate::rate::{Rate, in_one_unit, parse_count, parse_span};
 
 /// Reads a string with this parser, expecting what the text describes.
-struct Text<T>(fn(&str) -> Result<T, ParseRateError>, &'static str);
+pub(super) struct Text<T, E>(pub(super) fn(&str) -> Result<T, E>, pub(super) &'static str);
 
-impl<T> Visitor<'_> for Text<T> {
+impl<T, Cause: fmt::Display> Visitor<'_> for Text<T, Cause> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

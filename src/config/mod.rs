@@ -1,6 +1,8 @@
 //! Rules in a configuration file. Each is checked as it loads, and an unknown field is an error.
 
 mod breakers;
+#[cfg(feature = "calendar")]
+mod cycle;
 mod fields;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

@@ -25,7 +25,7 @@ do
 
     set = function(figures, _, cycle)
       local spent = struct.unpack('<d', figures)
-      return spent, cycle, 0
+      return math.min(spent, 1e13), cycle, 0
     end,
 
     restore = function(_, saved, spent, cycle)

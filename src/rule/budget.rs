@@ -1,4 +1,4 @@
-use super::{End, Figures, Receipt, Rule, Saved, Script};
+use super::{End, Figures, Receipt, Rule, Saved, Script, Spending};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -7,7 +7,7 @@ use crate::status::Status;
 use crate::store::Handle;
 
 const SPENT_BITS: u32 = 44;
-pub(crate) const MAX_SPENT: u64 = 10_000_000_000_000;
+const MAX_SPENT: u64 = 10_000_000_000_000;
 /// Where a debt saturates. It may then be more than any refund would pay, so none is made.
 const MAX_OWED: u64 = 17_000_000_000_000;
 
@@ -55,11 +55,11 @@ impl Budget {
     }
 
     #[inline]
-    pub(crate) fn spent(word: u64) -> u64 {
+    fn spent(word: u64) -> u64 {
         word % (1 << SPENT_BITS)
     }
 
-    pub(crate) fn with_spent(word: u64, spent: u64) -> u64 {
+    fn with_count(word: u64, spent: u64) -> u64 {
         word - Self::spent(word) + spent.min(MAX_OWED)
     }
 }
@@ -85,7 +85,7 @@ impl Rule for Budget {
     }
 
     fn owe(&self, word: u64, cost: u64, _: impl FnOnce() -> u64) -> u64 {
-        Self::with_spent(word, Self::spent(word).saturating_add(cost))
+        Self::with_count(word, Self::spent(word).saturating_add(cost))
     }
 
     #[inline]
@@ -94,7 +94,7 @@ impl Rule for Budget {
     }
 
     fn restore(&self, word: u64, saved: Saved, _: u64) -> u64 {
-        Self::with_spent(word, Self::spent(word).max(saved.status.used()))
+        Self::with_count(word, Self::spent(word).max(saved.status.used()))
     }
 
     #[inline]
@@ -125,6 +125,12 @@ impl Rule for Budget {
     }
 
     fn word_of_stored([spent, cycle, _]: [u64; 3], _: impl Fn(u64) -> u64) -> u64 {
-        Self::with_spent(Self::fresh(cycle), spent)
+        Self::with_count(Self::fresh(cycle), spent)
+    }
+}
+
+impl Spending for Budget {
+    fn with_spent(&self, word: u64, spent: u64, _: impl FnOnce() -> u64) -> u64 {
+        Self::with_count(word, spent.min(MAX_SPENT))
     }
 }

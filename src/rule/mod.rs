@@ -2,7 +2,9 @@
 
 mod adaptive;
 mod breaker;
-pub(crate) mod budget;
+mod budget;
+#[cfg(feature = "calendar")]
+mod cycle;
 mod gcra;
 mod grid;
 mod in_flight;
@@ -17,6 +19,8 @@ use core::time::Duration;
 pub use adaptive::Adaptive;
 pub use breaker::Breaker;
 pub use budget::Budget;
+#[cfg(feature = "calendar")]
+pub use cycle::Cycle;
 pub use gcra::Gcra;
 pub use in_flight::InFlight;
 pub use pause::{Pause, Pausing};
@@ -224,3 +228,10 @@ pub trait Divisible: Rule {
 /// A rule whose units can be taken ahead of their use.
 #[diagnostic::on_unimplemented(note = "only `Gcra` and `FixedWindow` have a batch handle")]
 pub trait Batchable: Rule {}
+
+/// A rule whose count can be read and set by hand.
+#[diagnostic::on_unimplemented(note = "only `Budget` and `Cycle` have a count that can be set")]
+pub trait Spending: Rule {
+    /// The word with this count, or with the most that it can be set to.
+    fn with_spent(&self, word: u64, spent: u64, now: impl FnOnce() -> u64) -> u64;
+}

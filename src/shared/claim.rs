@@ -5,11 +5,11 @@ use core::time::Duration;
 use super::{Decide, Denied, RedisFailure, Shared, SharedAddress};
 use crate::claim::{AnyClaim, Claim, Remote, StoreClaim, fewer};
 use crate::refusal::{Reason, Refusal};
-use crate::rule::{Budget, Pausing, Rule};
+use crate::rule::{Pausing, Rule, Spending};
 use crate::status::Status;
 use crate::store::{Handle, LocalStore, Pass, Store, Visitor};
 #[cfg(feature = "redis")]
-use crate::{clock::nanos, redis::Operation, rule::CENTURY, rule::budget::MAX_SPENT, store::Terms};
+use crate::{clock::nanos, redis::Operation, rule::CENTURY, store::Terms};
 
 /// A claim on a [`Shared`] store: perhaps with a key, a cost, another rule, or a partition's share.
 ///
@@ -166,7 +166,7 @@ impl<S: LocalStore<Rule: Pausing>, P: Clone + Deref<Target = Shared<S>>> SharedC
 }
 
 #[cfg_attr(not(feature = "redis"), allow(clippy::unused_async))]
-impl<S: LocalStore<Rule = Budget>, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
+impl<S: LocalStore<Rule: Spending>, P: Clone + Deref<Target = Shared<S>>> SharedClaim<P> {
     /// The units charged in this cycle.
     ///
     /// # Errors
@@ -185,7 +185,7 @@ impl<S: LocalStore<Rule = Budget>, P: Clone + Deref<Target = Shared<S>>> SharedC
     /// A failure of Redis, or on memory a full table.
     pub async fn set_spent(&self, spent: u64) -> Result<(), RedisFailure> {
         #[cfg(feature = "redis")]
-        if let Some(result) = self.run(Operation::Set, spent.min(MAX_SPENT)).await {
+        if let Some(result) = self.run(Operation::Set, spent).await {
             return result.map(drop);
         }
         self.local().set_spent(spent).map_err(|_| RedisFailure::TableFull)

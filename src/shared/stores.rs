@@ -9,7 +9,7 @@ use crate::claim::{AnyClaim, Claim, Remote};
 use crate::clock::Clock;
 use crate::config_error::{ConfigError, or_panic_owned};
 use crate::refusal::Refusal;
-use crate::rule::{Budget, Divisible, Pausing, Rule};
+use crate::rule::{Divisible, Pausing, Rule, Spending};
 use crate::status::Status;
 use crate::store::{
     HasKeys, Key, KeyHasher, KeyedStore, Limiter, Memory, Partition, Pass, Plain, Plan, Side, Visitor,
@@ -181,7 +181,7 @@ impl<R: Pausing, C: Clock> Shared<Limiter<R, C>> {
     }
 }
 
-impl<C: Clock> Shared<Limiter<Budget, C>> {
+impl<R: Spending, C: Clock> Shared<Limiter<R, C>> {
     /// See [`SharedClaim::spent`].
     ///
     /// # Errors

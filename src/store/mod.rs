@@ -139,8 +139,8 @@ pub trait LocalStore: Store {
         self.each_word(at, Terms { cost: 1, rule: None }, visit)
     }
 
-    /// The word, unless its key has no slot.
-    fn peek(&self, at: Self::Address) -> Option<u64>;
+    /// Whether the key has a slot.
+    fn has_word(&self, at: Self::Address) -> bool;
 
     /// Replaces the word with what `change` makes of the rule, the word and the time, giving its key a slot if
     /// it needs one. On a partition's part, that is the part's word alone.
@@ -222,8 +222,8 @@ impl<S: Plain> LocalStore for S {
         cell(self, hash).reset()
     }
 
-    fn peek(&self, hash: u64) -> Option<u64> {
-        cell(self, hash).load().map(|(_, view)| view.word)
+    fn has_word(&self, hash: u64) -> bool {
+        cell(self, hash).load().is_some()
     }
 
     fn force(

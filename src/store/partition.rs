@@ -196,8 +196,8 @@ impl<S: Plain<Rule: Divisible>> LocalStore for Partition<S> {
         if at.has_part { part } else { merged(part, self.whole.each_word(at.hash, terms, visit)) }
     }
 
-    fn peek(&self, at: Side) -> Option<u64> {
-        self.whole.peek(at.hash)
+    fn has_word(&self, at: Side) -> bool {
+        self.whole.has_word(at.hash)
     }
 
     fn force(

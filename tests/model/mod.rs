@@ -4,6 +4,7 @@
 pub mod adaptive;
 pub mod breakers;
 pub mod combined;
+pub mod cycle;
 pub mod figures;
 #[cfg(feature = "tower")]
 pub mod forwarded;

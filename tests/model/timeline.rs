@@ -6,6 +6,7 @@ use catraca::*;
 
 use super::adaptive::Finder;
 use super::breakers::Streak;
+use super::cycle::Plan;
 use super::figures::{CENTURY, Cost, Gap, earlier, pick};
 use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Restores, Slots, Window};
 
@@ -299,6 +300,7 @@ timelines!(budget, budget_table, Ledger, keys: 60, |claim, spent| claim.set_spen
 timelines!(breaker, breaker_table, Streak, keys: 7, |claim, figure| trip(claim, figure));
 timelines!(ratio_breaker, ratio_breaker_table, Streak<RatioBreaker>, keys: 7, |claim, figure| trip(claim, figure));
 timelines!(adaptive, adaptive_table, Finder, keys: 7, |_claim, _figure| Ok(()));
+timelines!(cycle, cycle_table, Plan, keys: 7, |claim, spent| claim.set_spent(spent));
 
 fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
     claim: StoreClaim<P>,
@@ -309,6 +311,7 @@ fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
 
 pub fn keyed(timeline: &Timeline) {
     let tables: &[fn(&Timeline)] = &[
+        cycle_table,
         adaptive_table,
         ratio_breaker_table,
         gcra_table,

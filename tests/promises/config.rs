@@ -91,6 +91,26 @@ fn every_rule_is_saved_as_it_was_written_and_loads_again() {
     assert_eq!(saved(flaky), "failures = 10, outcomes = 20, pause = '1min', probes = 1");
     assert_eq!(toml::from_str("percent = 50\noutcomes = '20'\npause = '60 s'\nprobes = 1"), Ok(flaky));
     assert_eq!(saved(Adaptive::new(1, 200)), "least = 1, most = 200");
+    let billed = Cycle::monthly(9, 31).utc_offset_minutes(-210);
+    assert_eq!(saved(billed), "limit = 9, every = 'month', day = 31, utc_offset = '-03:30'");
+    assert_eq!(saved(Cycle::daily(3)), "limit = 3, every = 'day', utc_offset = '+00:00'");
     assert_eq!([saved(InFlight::new(7)), saved(Budget::new(0))], ["slots = 7", "limit = 0"]);
     assert_eq!([saved(Share::percent(10)), saved(Share::new(1, 3))], ["percent = 10", "parts = 1, of = 3"]);
+}
+
+#[test]
+fn a_cycle_loads_as_people_write_it_or_says_why_not() {
+    let offset =
+        |text| toml::from_str::<Cycle>(&format!("limit = 1\nevery = ' Daily'\nutc_offset = '{text}'"));
+    let minutes = ["-03:00", " utc - 3", "GMT−0300", "-3:00", "+05:45", "Z", "UTC"]
+        .map(|text| offset(text).unwrap().offset_minutes());
+    assert_eq!(minutes, [-180, -180, -180, -180, 345, 0, 0]);
+    for text in ["", "180", "-180", "3", "+24", "+3:5", "+03:60", "-3.5", "America/Sao_Paulo", "BRT", "-é0"]
+    {
+        assert!(offset(text).unwrap_err().to_string().contains("such as \"-03:00\""), "{text}");
+    }
+    assert_eq!(toml::from_str("limit = '10_000'\nevery = 'MONTH'"), Ok(Cycle::monthly(10_000, 1)));
+    assert!(error::<Cycle>("limit = 1\nevery = 'month'\nday = 257").contains("from 1 to 31"));
+    assert!(error::<Cycle>("limit = 1\nevery = 'day'\nday = 2").contains("no `day`"));
+    assert!(error::<Cycle>("limit = 1\nevery = 'week'").contains("every \"month\""));
 }

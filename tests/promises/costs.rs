@@ -102,6 +102,7 @@ fn a_debt_of_any_size_saturates_and_no_refund_pays_it() {
     check(Gcra::new(Rate::new(1, century / 100), 1), Some(century));
     check(FixedWindow::new(Rate::per_minute(1_000_000)), Some(MINUTE));
     check(Budget::new(10_000_000_000_000), None);
+    check(Cycle::daily(1_000_000_000_000), Some(24 * HOUR));
 }
 
 #[test]

@@ -68,6 +68,10 @@ fn a_figure_that_cannot_be_honoured_is_an_error_that_names_it() {
         Adaptive::try_new(1, 1), Adaptive::try_new(0, 1) => "least number of slots is zero";
         Adaptive::try_new(2, 2), Adaptive::try_new(3, 2) => "above the most";
         Adaptive::try_new(1, 65_535), Adaptive::try_new(1, 65_536) => "most slots is above";
+        Cycle::try_daily(10u64.pow(12)), Cycle::try_monthly(10u64.pow(12) + 1, 1) => "limit is above";
+        Cycle::try_monthly(0, 1), Cycle::try_monthly(1, 0) => "day of the month";
+        Cycle::try_monthly(1, 31), Cycle::try_monthly(1, 32) => "day of the month";
+        Cycle::daily(1).try_utc_offset_minutes(-1_439), Cycle::daily(1).try_utc_offset_minutes(-1_440) => "UTC offset";
         Share::try_percent(1), Share::try_percent(0) => "share is zero";
         Share::try_percent(100), Share::try_percent(101) => "above 100";
         table(1), table(0) => "capacity is zero";

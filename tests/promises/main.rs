@@ -19,6 +19,7 @@ mod compiler;
 #[cfg(feature = "serde")]
 mod config;
 mod costs;
+mod cycle;
 mod figures;
 mod keys;
 mod models;

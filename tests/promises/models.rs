@@ -45,6 +45,11 @@ proptest! {
     }
 
     #[test]
+    fn a_cycle_matches_its_model(timeline: timeline::Timeline) {
+        timeline::cycle(&timeline);
+    }
+
+    #[test]
     fn a_table_matches_a_model_for_each_key(timeline: timeline::Timeline) {
         timeline::keyed(&timeline);
     }

@@ -41,6 +41,11 @@ proptest! {
     }
 
     #[test]
+    fn a_cycle_keeps_its_promise(timeline: Timeline) {
+        keeps_its_promise::<Cycle>(&timeline);
+    }
+
+    #[test]
     fn a_cap_and_a_budget_keep_their_promises(timeline: Timeline) {
         keeps_its_promise::<InFlight>(&timeline);
         keeps_its_promise::<Budget>(&timeline);

@@ -259,3 +259,14 @@ fn an_adaptive_cap_gives_the_same_answers_on_redis_as_on_memory() {
         one_rule(world, backend, seed, admin, |random| Adaptive::new(random.u64(1..4), random.u64(3..30)))
     });
 }
+
+#[test]
+fn a_cycle_gives_the_same_answers_on_redis_as_on_memory() {
+    compare(60, |world, backend, seed, admin| {
+        one_rule(world, backend, seed, admin, |random| {
+            let (limit, day) = (random.u64(1..9), random.choice([1, 15, 28, 29, 30, 31]).unwrap());
+            let rule = if random.u8(..4) == 0 { Cycle::daily(limit) } else { Cycle::monthly(limit, day) };
+            rule.utc_offset_minutes(random.i32(-1_439..1_440))
+        })
+    });
+}

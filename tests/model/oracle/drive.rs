@@ -193,6 +193,7 @@ pub fn keeps_its_promise<R: Promise>(timeline: &Timeline) {
 /// `option` is put on every rule of the timeline.
 pub fn keeps_its_promise_with<R: Promise>(timeline: &Timeline, option: fn(R) -> R) {
     let (clock, rules) = (&ManualClock::new(), timeline.rules.map(R::small).map(option));
+    clock.set(Duration::from_nanos(R::START));
     // An audit compares every pair of admissions.
     let steps = &timeline.steps[..timeline.steps.len().min(100)];
     if timeline.in_a_table {

@@ -44,6 +44,9 @@ pub trait Promise: Rule + PartialEq {
     /// A small rule, so that a short timeline reaches its limit.
     fn small(figures: [u8; 3]) -> Self;
 
+    /// The time at which a timeline starts.
+    const START: u64 = 0;
+
     /// Panics if the log, which starts with the store's first rule, breaks the rule's promise.
     fn audit(log: &[Event<Self>]);
 }

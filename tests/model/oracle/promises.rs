@@ -5,7 +5,7 @@ use std::time::Duration;
 use catraca::*;
 
 use super::super::breakers::Breaking;
-use super::super::figures::{MS, pick};
+use super::super::figures::{DAY, MS, pick};
 use super::{Admission, Event, Promise, between_changes, kept};
 
 fn millis(figure: u8) -> Duration {
@@ -251,6 +251,29 @@ impl Promise for Adaptive {
             let earned =
                 2 + 2 * successes.find_map(|successes| successes).expect("each admission has a count");
             assert!(out <= admission.rule.most().min(earned), "{out} in flight with {admission:?}");
+        }
+    }
+}
+
+impl Promise for Cycle {
+    /// Just before 1 February, when each of these starts again.
+    const START: u64 = 31 * DAY - 15 * MS;
+
+    fn small([limit, is_daily, _]: [u8; 3]) -> Self {
+        let limit = u64::from(limit % 20);
+        if is_daily % 2 == 0 { Self::daily(limit) } else { Self::monthly(limit, 1) }
+    }
+
+    /// Whoever is admitted leaves no more spent on its side of midnight than its rule allows.
+    fn audit(log: &[Event<Self>]) {
+        for is_before in [true, false] {
+            let on_this_side = |event: &Event<Self>| match *event {
+                Event::Admitted(admission) if (admission.from < 31 * DAY) != is_before => Event::Released(0),
+                event => event,
+            };
+            for (admission, spent) in totals(&log.iter().map(on_this_side).collect::<Vec<_>>(), false) {
+                assert!(spent <= admission.rule.limit(), "{spent} spent with {admission:?}");
+            }
         }
     }
 }
