@@ -86,7 +86,9 @@ pub use rate::{ParseRateError, Rate};
 pub use refusal::{Reason, Refusal};
 #[cfg(feature = "calendar")]
 pub use rule::Cycle;
-pub use rule::{Adaptive, Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, RatioBreaker, Rule};
+pub use rule::{
+    Adaptive, Breaker, Budget, FixedWindow, Gcra, InFlight, Outcome, RatioBreaker, Rule, SlidingWindow,
+};
 pub use share::Share;
 #[cfg(feature = "std")]
 pub use shared::{Backend, Decide, Denied, OnFailure, RedisFailure, Shared, SharedKey};

@@ -121,6 +121,59 @@ fn a_refund_never_reaches_the_next_cycle() {
     });
 }
 
+/// A window with units in its ring and in its word, whose next charge begins a new segment.
+fn sliding(
+    count: u64,
+    clock: &Time,
+) -> (Arc<Limiter<SlidingWindow, Time>>, Permit<Arc<Limiter<SlidingWindow, Time>>>) {
+    let window = limiter(SlidingWindow::new(Rate::per_minute(count)), clock);
+    passes(&*window);
+    clock.advance(MINUTE / 4);
+    let permit = window.owned().try_acquire().unwrap();
+    (window, permit)
+}
+
+#[test]
+fn racers_across_a_sliding_windows_segments_count_each_unit_once() {
+    for (count, passed) in [(3, 1), (4, 2)] {
+        model(3, move |clock| {
+            let (window, _) = sliding(count, &clock);
+            let claim = window.owned();
+            let late = || (clock.advance(MINUTE / 4), passes(&*window)).1;
+            let (a, b) = race(move || passes(claim), late);
+            assert_eq!((a + b, window.remaining()), (passed, 0));
+            clock.advance(MINUTE / 2);
+            assert_eq!(window.remaining(), 1);
+        });
+    }
+}
+
+#[test]
+fn a_refund_finds_its_units_while_their_segment_moves_to_the_ring() {
+    model(3, |clock| {
+        let (window, permit) = sliding(9, &clock);
+        clock.advance(MINUTE / 4);
+        assert_eq!(race(move || permit.refund(), || passes(&*window)).1, 1);
+        // A charge that was still filing the segment may put the refunded unit back, but none is ever lost.
+        assert!((6..=7).contains(&window.remaining()));
+        clock.advance(MINUTE * 3 / 4);
+        assert_eq!(window.remaining(), 8);
+    });
+}
+
+#[test]
+fn a_sliding_window_that_is_shortened_during_a_charge_loses_no_unit_and_keeps_none_long() {
+    model(2, |clock| {
+        let (window, _) = sliding(9, &clock);
+        clock.advance(MINUTE / 4);
+        let claim = window.owned();
+        race(move || passes(claim), || window.set_rule(SlidingWindow::new(Rate::per_second(9))));
+        assert!(window.remaining() <= 6);
+        clock.advance(Duration::from_millis(1_100));
+        assert_eq!(window.remaining(), 9);
+    });
+}
+
 #[test]
 fn a_racer_with_an_older_reading_is_not_refused() {
     model(4, |clock| {

@@ -13,5 +13,6 @@ libfuzzer_sys::fuzz_target!(|timeline: Timeline| {
     keeps_its_promise::<RatioBreaker>(&timeline);
     keeps_its_promise::<Adaptive>(&timeline);
     keeps_its_promise::<Cycle>(&timeline);
+    keeps_its_promise::<SlidingWindow>(&timeline);
     keeps_its_promise::<Budget>(&timeline);
 });

@@ -6,6 +6,7 @@
 
 use super::AnyClaim;
 use crate::refusal::{Reason, Refusal};
+use crate::rule::Snapshot;
 use crate::store::{Word, WordId};
 
 /// The verdict on a claim, or `None` if it names no word twice and `look` can be believed.
@@ -27,7 +28,7 @@ pub(super) fn verdict<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refu
             return word.verdict().err();
         }
         let (state, now) = word.read();
-        refusal_of_sum(state, word.roomiest(), now, |state, now| {
+        refusal_of_sum(state, Snapshot::of(word.roomiest()), now, |state, now| {
             let mut state = Ok(state);
             each_naming(claim, word.id(), position, |naming| {
                 state = state.and_then(|at| naming.charge(at, now))
@@ -66,12 +67,12 @@ impl Seen {
     }
 }
 
-/// The refusal, if any, of several charges in a row. `charge_all` makes them on any word at any time.
+/// The refusal, if any, of several charges in a row. `charge_all` makes them on any state at any time.
 pub(crate) fn refusal_of_sum(
-    word: u64,
-    roomiest: u64,
+    state: Snapshot,
+    roomiest: Snapshot,
     now: u64,
-    charge_all: impl Fn(u64, u64) -> Result<u64, Refusal>,
+    charge_all: impl Fn(Snapshot, u64) -> Result<Snapshot, Refusal>,
 ) -> Option<Refusal> {
     match charge_all(roomiest, now) {
         Ok(_) => {}
@@ -79,7 +80,7 @@ pub(crate) fn refusal_of_sum(
         Err(_) => return Some(Refusal::untimed(Reason::TooLarge)),
     }
     // A wait lifts one charge's refusal, and the next may have to wait longer.
-    let first = charge_all(word, now).err()?;
+    let first = charge_all(state, now).err()?;
     let (mut wait, mut more, mut waits) = (0, first.wait_nanos, 0);
     while more > 0 {
         // Once a breaker's pause has ended and its probes have lapsed, it is being asked for more probes than it has.
@@ -88,7 +89,7 @@ pub(crate) fn refusal_of_sum(
         }
         waits += 1;
         wait += more;
-        more = charge_all(word, now + wait).map_or_else(|refusal| refusal.wait_nanos, |_| 0);
+        more = charge_all(state, now + wait).map_or_else(|refusal| refusal.wait_nanos, |_| 0);
     }
     Some(Refusal::timed(first.reason(), wait))
 }

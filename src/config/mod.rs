@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::config_error::ConfigError;
 use crate::rate::Rate;
-use crate::rule::{Adaptive, Budget, FixedWindow, Gcra, InFlight};
+use crate::rule::{Adaptive, Budget, FixedWindow, Gcra, InFlight, SlidingWindow};
 use crate::share::Share;
 use fields::{Count, Flag};
 
@@ -61,6 +61,25 @@ impl<'de> Deserialize<'de> for FixedWindow {
 impl Serialize for FixedWindow {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         FixedWindowForm { rate: self.rate(), aligned: Flag(self.aligned) }.serialize(to)
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename = "SlidingWindow", deny_unknown_fields)]
+struct SlidingWindowForm {
+    rate: Rate,
+}
+
+impl<'de> Deserialize<'de> for SlidingWindow {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let SlidingWindowForm { rate } = Deserialize::deserialize(from)?;
+        Self::try_new(rate).map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for SlidingWindow {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        SlidingWindowForm { rate: self.rate() }.serialize(to)
     }
 }
 

@@ -1,7 +1,8 @@
 
 -- What a script ends with. ARGV[1] is the operation. KEYS[i] is a limit, whose kind and figures are ARGV[2i] and
 -- ARGV[2i + 1]. A receipt may come last. The reply is packed doubles: whether it charged, the second and the
--- nanosecond, and each limit's state as the call left it.
+-- nanosecond, and each limit's state as the call left it. In place of a past is the count of its segments, and
+-- then those.
 local operation, receipt = ARGV[1], ARGV[2 * #KEYS + 2]
 
 local function parse(key, text)
@@ -28,7 +29,7 @@ local texts, limits, latest, passes, part = call('MGET', unpack(KEYS)), {}, {}, 
 for i, key in ipairs(KEYS) do
   local kind, figures = ARGV[2 * i], ARGV[2 * i + 1]
   local rule = rules[kind] or rules[string.sub(kind, 1, -1 - #'.part')]
-  local stored = rule.load and {rule.load(key)} or {parse(key, texts[i])}
+  local stored = rule.load and {rule.load(key, texts[i])} or {parse(key, texts[i])}
   -- A limit that is named twice is charged on top of its first naming.
   local before, after = latest[key] or stored
   if operation == 'take' then
@@ -54,6 +55,7 @@ for i, limit in ipairs(limits) do
   if passes and (state[1] ~= before[1] or state[2] ~= before[2] or state[3] ~= before[3]) then
     save(limit.rule, KEYS[i], ARGV[2 * i + 1], state[1], state[2], state[3])
   end
-  reply[i + 1] = struct.pack('<ddd', state[1], state[2], state[3])
+  local past = type(state[3]) == 'string' and state[3]
+  reply[i + 1] = struct.pack('<ddd', state[1], state[2], past and #past / 16 or state[3]) .. (past or '')
 end
 return table.concat(reply)

@@ -10,8 +10,8 @@
 --   expiry(state, figures)             The millisecond from which the key says nothing, or nothing to keep it.
 --   follow(cost, part, whole)          Brings a part into step with its whole. Each is a state as a list.
 --
--- A rule that is not one string in Redis has `load(key)` and `write(key, figures, operation, state)` in place of
--- `expiry`. A function that gets a receipt gets the key last.
+-- A rule that is not three numbers in Redis has `load(key, text)` and `write(key, figures, operation, state)` in
+-- place of `expiry`. A function that gets a receipt gets the key last.
 local rules = {}
 local call, floor = redis.call, math.floor
 

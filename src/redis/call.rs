@@ -103,34 +103,40 @@ pub(super) type Receipt = [u64; 5];
 pub(super) struct Reply {
     pub(super) charged: bool,
     pub(super) now: u64,
-    /// Each entry's three numbers, as the call left them.
-    pub(super) states: Vec<[u64; 3]>,
+    /// Each entry's, as the call left it.
+    pub(super) states: Vec<Stored>,
     /// Greater for a later reply.
     pub(super) order: u64,
 }
 
+/// A limit's state in a reply. For a rule with a past, the third number is how many segments follow it.
+#[derive(Clone, Debug)]
+pub(super) struct Stored {
+    pub(super) numbers: [u64; 3],
+    pub(super) past: Vec<[u64; 2]>,
+}
+
 impl Reply {
-    pub(super) fn parse(value: &Value, entries: usize, order: u64) -> Result<Self, RedisFailure> {
-        let Value::BulkString(bytes) = value else { return Err(RedisFailure::Reply) };
-        let numbers: Vec<u64> =
-            bytes.as_chunks().0.iter().map(|double| f64::from_le_bytes(*double) as u64).collect();
-        match numbers.as_chunks() {
-            ([[charged, secs, nanos], states @ ..], [])
-                if states.len() == entries && *secs < END_OF_TIME / GIGA =>
-            {
-                Ok(Self {
-                    charged: *charged == 1,
-                    now: secs * GIGA + nanos % GIGA,
-                    states: states.into(),
-                    order,
-                })
-            }
-            _ => Err(RedisFailure::Reply),
-        }
+    pub(super) fn parse(value: &Value, entries: &[Arc<Entry>], order: u64) -> Option<Self> {
+        let Value::BulkString(bytes) = value else { return None };
+        let mut numbers = bytes.as_chunks().0.iter().map(|double| f64::from_le_bytes(*double) as u64);
+        let mut next = || numbers.next();
+        let (charged, secs, nanos) =
+            (next()? == 1, next().filter(|secs| *secs < END_OF_TIME / GIGA)?, next()?);
+        let state = |entry: &Arc<Entry>| {
+            let numbers = [next()?, next()?, next()?];
+            let segments = if entry.terms.has_past() { numbers[2] } else { 0 };
+            Some(Stored {
+                numbers,
+                past: (0..segments).map(|_| Some([next()?, next()?])).collect::<Option<_>>()?,
+            })
+        };
+        let states = entries.iter().map(state).collect::<Option<_>>()?;
+        numbers.next().is_none().then_some(Self { charged, now: secs * GIGA + nanos % GIGA, states, order })
     }
 
     pub(super) fn receipt(&self, entry: usize) -> Receipt {
-        let [first, second, third] = self.states[entry];
+        let [first, second, third] = self.states[entry].numbers;
         [self.now / GIGA, self.now % GIGA, first, second, third]
     }
 }
@@ -273,7 +279,7 @@ impl Call {
             Effect::Charged(_) | Effect::Unknown if entry.script.has_leases => {
                 Some(Self::ending(Operation::Release, entry, Receipt::default()))
             }
-            Effect::Charged(reply) if refund && entry.terms.holds_room(reply.states[at]) => {
+            Effect::Charged(reply) if refund && entry.terms.holds_room(reply.states[at].numbers) => {
                 entry.heard.doubt(entry.id);
                 Some(Self::ending(Operation::Refund, entry, reply.receipt(at)))
             }

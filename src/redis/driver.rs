@@ -219,7 +219,8 @@ impl Driver {
             match event {
                 Event::Answered(job, value) => {
                     self.replies += 1;
-                    let reply = Reply::parse(&value, job.call.entries.len(), self.replies);
+                    let reply =
+                        Reply::parse(&value, &job.call.entries, self.replies).ok_or(RedisFailure::Reply);
                     let effect = match &reply {
                         Ok(reply) if reply.charged => Effect::Charged(reply.clone()),
                         Ok(_) => Effect::Nothing,

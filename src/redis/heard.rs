@@ -75,13 +75,17 @@ impl Heard {
         );
     }
 
-    pub(super) fn is_fresh(&self, id: WordId) -> bool {
-        self.shard(id).notes.get(&id).is_some_and(|note| note.is_sure && note.made.elapsed() < FRESH)
+    /// Whether the memory is fresh, and `refuses`. That runs under the lock, so it never sees half of a reply.
+    pub(super) fn confirms(&self, id: WordId, refuses: impl FnOnce() -> bool) -> bool {
+        self.shard(id)
+            .notes
+            .get(&id)
+            .is_some_and(|note| note.is_sure && note.made.elapsed() < FRESH && refuses())
     }
 
-    /// What Redis last said of a word, if the local store does not have that.
-    pub(super) fn unstored(&self, id: WordId) -> Option<u64> {
-        self.shard(id).notes.get(&id)?.unstored
+    /// Runs `read` under the lock, with what Redis last said of a word if the local store does not have that.
+    pub(super) fn with_unstored<T>(&self, id: WordId, read: impl FnOnce(Option<u64>) -> T) -> T {
+        read(self.shard(id).notes.get(&id).and_then(|note| note.unstored))
     }
 
     /// Notes that a call is asking again about a refusal, so that the rest of a flood need not.

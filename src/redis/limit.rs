@@ -8,12 +8,12 @@ use std::string::String;
 use std::sync::{Arc, OnceLock, Weak};
 use std::vec::Vec;
 
-use super::call::{Call, Entry, Operation, packed};
+use super::call::{Call, Entry, Operation, Stored, packed};
 use super::heard::{Heard, Kept};
 use super::round::{Asked, Round, Stage};
 use super::{Names, Redis};
 use crate::refusal::{Reason, Refusal};
-use crate::rule::{End, Outcome, Rule};
+use crate::rule::{End, Outcome, Rule, Snapshot};
 use crate::shared::{OnFailure, RedisFailure, SharedKey};
 use crate::status::Status;
 use crate::store::{LocalStore, Pass, Store, Terms, Word};
@@ -108,8 +108,11 @@ impl RemoteLimit {
     pub(crate) fn status<S: Store>(&self, local: &S, at: S::Address, rule: Option<S::Rule>) -> Status {
         let mut part: Option<Status> = None;
         let no_share = local.each_word(at, Terms { cost: 1, rule }, &mut |word| {
-            let (remembered, now) = word.read();
-            let status = word.scripted().status(self.heard.unstored(word.id()).unwrap_or(remembered), now);
+            let (state, now) = self.heard.with_unstored(word.id(), |unstored| {
+                let (remembered, now) = word.read();
+                (unstored.map_or(remembered, Snapshot::of), now)
+            });
+            let status = word.scripted().status(state, now);
             part = Some(part.map_or(status, |part| part.within(status)));
             None
         });
@@ -205,8 +208,9 @@ impl RemoteLimit {
                 let asked = &mut round.words[at];
                 let refusal = word.verdict().err().filter(|refusal| refusal.reason() != Reason::TableFull)?;
                 // What the roomiest word refuses, Redis would refuse whatever it holds.
+                let (terms, refuses) = (&asked.entry.terms, || word.verdict().is_err());
                 asked.is_stale =
-                    asked.entry.terms.charge(word.roomiest(), 0).is_ok() && !self.heard.is_fresh(word.id());
+                    terms.charge(terms.roomiest(), 0).is_ok() && !self.heard.confirms(word.id(), refuses);
                 (!asked.is_stale).then_some(refusal)
             }
             Stage::List => {
@@ -271,12 +275,16 @@ impl RemoteLimit {
         let Asked { listed_at, place, entry, .. } = &round.words[at];
         let terms = &entry.terms;
         let Some((call, reply)) = round.reply(at) else { return self.heard.doubt(entry.id) };
-        let here = terms
-            .word(reply.states[place.1], &|time| time.saturating_add(*listed_at).saturating_sub(reply.now));
+        let Stored { numbers, past } = &reply.states[place.1];
+        let here =
+            terms.snapshot(*numbers, past, &|time| time.saturating_add(*listed_at).saturating_sub(reply.now));
         self.heard.hear(entry.id, reply.order, call.made, || {
-            let is_stored = word.overwrite(here) && !entry.script.has_leases;
+            let is_stored = word.overwrite(&here) && !entry.script.has_leases;
             let is_full = || entry.script.has_leases && terms.status(here, *listed_at).remaining == 0;
-            Kept { can_refuse: is_stored || is_full(), unstored: (!is_stored).then_some(here) }
+            Kept {
+                can_refuse: is_stored || is_full(),
+                unstored: (!is_stored).then(|| here.in_one_word(*listed_at)),
+            }
         });
     }
 }

@@ -9,12 +9,12 @@ use std::sync::{Arc, Weak};
 use std::vec::Vec;
 
 use super::Redis;
-use super::call::{Call, Entry, GIGA, Operation, Reply};
+use super::call::{Call, Entry, GIGA, Operation, Reply, Stored};
 use super::shadow::Shadows;
 use crate::claim::sum::refusal_of_sum;
 use crate::config_error::ConfigError;
 use crate::refusal::Refusal;
-use crate::rule::Saved;
+use crate::rule::{Saved, Snapshot};
 use crate::shared::{OnFailure, RedisFailure};
 
 /// The most words in one decision. A claim on a partition's part is two.
@@ -178,9 +178,10 @@ impl Round {
     }
 
     /// A word as Redis left it, and Redis's time.
-    pub(super) fn state(&self, word: usize) -> Option<(u64, u64)> {
+    pub(super) fn state(&self, word: usize) -> Option<(Snapshot, u64)> {
         let (Asked { entry, place, .. }, (_, reply)) = (&self.words[word], self.reply(word)?);
-        Some((entry.terms.word(reply.states[place.1], &|time| time), reply.now))
+        let Stored { numbers, past } = &reply.states[place.1];
+        Some((entry.terms.snapshot(*numbers, past, &|time| time), reply.now))
     }
 
     /// The script only says whether a limit admits. The refusal comes from the rule's own code, run on the state

@@ -1,4 +1,4 @@
-use super::{End, Figures, Outcome, Receipt, Rule, Saved, Script};
+use super::{End, Figures, Outcome, Past, Receipt, Rule, Saved, Script};
 use crate::claim::AdaptiveSlot;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -117,6 +117,7 @@ impl Sealed for Adaptive {}
 
 impl Rule for Adaptive {
     type Permit<P: Handle> = AdaptiveSlot<P>;
+    type Ring = ();
 
     const IS_METERED: bool = false;
     const ROOMIEST: u64 = MAX_SLOTS << 16;
@@ -128,7 +129,13 @@ impl Rule for Adaptive {
 
     /// A cost above the size is too large, since a cap with nothing in flight never grows.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, word: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+    fn charge(
+        &self,
+        word: u64,
+        cost: u64,
+        _: impl FnOnce() -> u64,
+        _: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
         let state = State::of(word);
         let size = self.nearest(state.size);
         if cost > size {
@@ -163,7 +170,7 @@ impl Rule for Adaptive {
     }
 
     #[inline]
-    fn status(&self, word: u64, _: impl FnOnce() -> u64) -> Status {
+    fn status(&self, word: u64, _: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
         let state = State::of(word);
         Status::of_count(self.nearest(state.size), state.held, None)
     }

@@ -1,7 +1,7 @@
 use core::time::Duration;
 
 use super::pause::{OPEN, Pause, Pausing};
-use super::{Carry, End, Figures, Outcome, Receipt, Rule, Saved, Script};
+use super::{Carry, End, Figures, Outcome, Past, Receipt, Rule, Saved, Script};
 use crate::claim::Attempt;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::Refusal;
@@ -134,6 +134,7 @@ impl Pausing for Breaker {
 
 impl Rule for Breaker {
     type Permit<P: Handle> = Attempt<P>;
+    type Ring = ();
 
     const IS_METERED: bool = false;
     const SCRIPT: Script = Script {
@@ -144,7 +145,13 @@ impl Rule for Breaker {
     const CARRY: Carry = Carry::Repeatedly;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, word: u64, _: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+    fn charge(
+        &self,
+        word: u64,
+        _: u64,
+        now: impl FnOnce() -> u64,
+        _: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
         self.pause.charge(word, now)
     }
 
@@ -161,7 +168,7 @@ impl Rule for Breaker {
         })
     }
 
-    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status {
+    fn status(&self, word: u64, now: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
         self.pause.status(word, now, self.failures, |streak| streak)
     }
 

@@ -1,4 +1,4 @@
-use super::{End, Figures, Receipt, Rule, Saved, Script, Spending};
+use super::{End, Figures, Past, Receipt, Rule, Saved, Script, Spending};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -68,11 +68,18 @@ impl Sealed for Budget {}
 
 impl Rule for Budget {
     type Permit<P: Handle> = Permit<P>;
+    type Ring = ();
 
     const SCRIPT: Script = Script { kind: "budget", lua: include_str!("budget.lua"), has_leases: false };
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, word: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+    fn charge(
+        &self,
+        word: u64,
+        cost: u64,
+        _: impl FnOnce() -> u64,
+        _: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
         if cost > self.limit.saturating_sub(Self::spent(word)) {
             return Err(Refusal::untimed(Reason::Budget));
         }
@@ -89,7 +96,7 @@ impl Rule for Budget {
     }
 
     #[inline]
-    fn status(&self, word: u64, _: impl FnOnce() -> u64) -> Status {
+    fn status(&self, word: u64, _: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
         Status::of_count(self.limit, Self::spent(word), None)
     }
 

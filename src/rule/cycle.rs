@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
-use super::{Carry, DAY, End, Figures, Receipt, Rule, Saved, Script, Spending};
+use super::{Carry, DAY, End, Figures, Past, Receipt, Rule, Saved, Script, Spending};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -179,12 +179,19 @@ impl Sealed for Cycle {}
 
 impl Rule for Cycle {
     type Permit<P: Handle> = Permit<P>;
+    type Ring = ();
 
     const SCRIPT: Script = Script { kind: "cycle", lua: include_str!("cycle.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+    fn charge(
+        &self,
+        word: u64,
+        cost: u64,
+        now: impl FnOnce() -> u64,
+        _: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
         if cost > self.limit {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
@@ -207,7 +214,7 @@ impl Rule for Cycle {
         State { spent: state.spent.saturating_add(cost), ..state }.word()
     }
 
-    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status {
+    fn status(&self, word: u64, now: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
         let state = State::of(word);
         let left = if state.spent == 0 { 0 } else { self.left(state, now()) };
         Status::of_count(self.limit, if left == 0 { 0 } else { state.spent }, Some(left))

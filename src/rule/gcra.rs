@@ -2,7 +2,7 @@ use core::hash::{Hash, Hasher};
 use core::time::Duration;
 
 use super::grid::Grid;
-use super::{Batchable, CENTURY, Carry, DAY, Divisible, End, Figures, Receipt, Rule, Saved, Script};
+use super::{Batchable, CENTURY, Carry, DAY, Divisible, End, Figures, Past, Receipt, Rule, Saved, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::rate::Rate;
@@ -220,13 +220,20 @@ impl Sealed for Gcra {}
 
 impl Rule for Gcra {
     type Permit<P: Handle> = Permit<P>;
+    type Ring = ();
 
     const SCRIPT: Script = Script { kind: "gcra", lua: include_str!("gcra.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
     const REFILLS: bool = true;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+    fn charge(
+        &self,
+        word: u64,
+        cost: u64,
+        now: impl FnOnce() -> u64,
+        _: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
         if cost > self.burst {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
@@ -260,7 +267,7 @@ impl Rule for Gcra {
     }
 
     #[inline]
-    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status {
+    fn status(&self, word: u64, now: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
         let now = now();
         let start = word.max(now);
         let room = (now + self.depth).checked_sub(start);

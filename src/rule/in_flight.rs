@@ -1,4 +1,4 @@
-use super::{Divisible, End, Figures, Receipt, Rule, Saved, Script};
+use super::{Divisible, End, Figures, Past, Receipt, Rule, Saved, Script};
 use crate::claim::Slot;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::refusal::{Reason, Refusal};
@@ -77,6 +77,7 @@ impl Sealed for InFlight {}
 
 impl Rule for InFlight {
     type Permit<P: Handle> = Slot<P>;
+    type Ring = ();
 
     const IS_METERED: bool = false;
     const SCRIPT: Script = Script {
@@ -86,7 +87,13 @@ impl Rule for InFlight {
     };
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, held: u64, cost: u64, _: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+    fn charge(
+        &self,
+        held: u64,
+        cost: u64,
+        _: impl FnOnce() -> u64,
+        _: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
         if cost > self.slots {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
@@ -102,7 +109,7 @@ impl Rule for InFlight {
     }
 
     #[inline]
-    fn status(&self, held: u64, _: impl FnOnce() -> u64) -> Status {
+    fn status(&self, held: u64, _: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
         Status::of_count(self.slots, held, None)
     }
 

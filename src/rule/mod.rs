@@ -8,9 +8,11 @@ mod cycle;
 mod gcra;
 mod grid;
 mod in_flight;
+pub(crate) mod past;
 mod pause;
 mod ratio_breaker;
 mod script;
+mod sliding;
 mod window;
 
 use core::fmt::Debug;
@@ -23,12 +25,14 @@ pub use budget::Budget;
 pub use cycle::Cycle;
 pub use gcra::Gcra;
 pub use in_flight::InFlight;
+pub use past::{Past, Snapshot};
 pub use pause::{Pause, Pausing};
 pub use ratio_breaker::RatioBreaker;
 pub use script::{Script, Scripted};
+pub use sliding::SlidingWindow;
 pub use window::FixedWindow;
 
-// The one import from the layers above: a rule names the type of its permit, and never makes one.
+// A rule names the types of its permit and its ring, from the layers above, and never makes either.
 use crate::claim::{Charge, Settle};
 use crate::clock::nanos;
 use crate::config_error::ConfigError;
@@ -36,7 +40,7 @@ use crate::refusal::Refusal;
 use crate::seal::Sealed;
 use crate::share::Share;
 use crate::status::Status;
-use crate::store::Handle;
+use crate::store::{Handle, Ring};
 
 pub(crate) const MILLI: u64 = 1_000_000;
 pub(crate) const DAY: u64 = 86_400_000 * MILLI;
@@ -50,17 +54,25 @@ pub(crate) const LAST_TIME: u64 = 270 * 366 * DAY;
 /// Rules are never handed a later time, which leaves each room to add its longest wait.
 pub(crate) const END_OF_TIME: u64 = 250 * 366 * DAY;
 
-/// A limit's arithmetic: [`Gcra`], [`FixedWindow`], [`InFlight`], [`Breaker`] or [`Budget`].
+/// A limit's arithmetic, such as [`Gcra`]. The crate's page lists them.
 ///
 /// Use it as a bound, for code that takes any rule. It is sealed, and its methods are for the stores. In them
 /// a *word* is the 64 bits of one limit's state: zero is fresh, and the two highest belong to the table. The
-/// time is a function, so that a rule that does not need it costs no reading of the clock.
+/// time is a function, so that a rule that does not need it costs no reading of the clock, and likewise
+/// the [`Past`].
 #[diagnostic::on_unimplemented(
-    note = "the rules are `Gcra`, `FixedWindow`, `InFlight`, `Breaker` and `Budget`"
+    note = "the rules are `Gcra`, `FixedWindow`, `SlidingWindow`, `InFlight`, `Adaptive`, `Breaker`, `RatioBreaker`, \
+            `Budget` and `Cycle`"
 )]
 pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     /// What a claim gives when it passes. `P` is how it holds the store, such as `&Limiter<Gcra>`.
     type Permit<P: Handle>: Settle + From<Charge<P>>;
+
+    /// What it keeps beside each word: nothing, unless it has a past.
+    type Ring: Ring;
+
+    /// Whether it goes by the segments in a ring, as well as its word.
+    const HAS_PAST: bool = false;
 
     /// What a change of the store's rule does to a word.
     const CARRY: Carry = Carry::Nothing;
@@ -81,7 +93,13 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     ///
     /// # Errors
     /// A refusal, if the word has too little room.
-    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal>;
+    fn charge(
+        &self,
+        word: u64,
+        cost: u64,
+        now: impl FnOnce() -> u64,
+        past: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal>;
 
     /// Whether the charge that left this word took any room, which its end may give back.
     fn holds_room(_charged: u64) -> bool {
@@ -97,7 +115,7 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     }
 
     /// Where the word stands. Its `remaining` is the largest cost that `charge` accepts.
-    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status;
+    fn status(&self, word: u64, now: impl FnOnce() -> u64, past: impl FnOnce() -> Past) -> Status;
 
     /// The word, made no looser than a state that was saved.
     fn restore(&self, word: u64, saved: Saved, now: u64) -> u64;
@@ -164,7 +182,7 @@ impl Saved {
     pub(crate) fn new(rule: impl Rule, status: Status, elapsed: Duration, now: u64) -> Self {
         let left = match status.reset {
             Some(reset) => Some(reset.saturating_sub(elapsed)),
-            None => rule.status(rule.owe(0, status.used().max(1), || now), || now).reset,
+            None => rule.status(rule.owe(0, status.used().max(1), || now), || now, Past::default).reset,
         };
         Self { status, left: left.map_or(0, nanos).min(CENTURY) }
     }
@@ -206,7 +224,7 @@ pub enum Carry {
     /// Exactly once, and before the new rule judges it. The rule leaves the word's top bit to the store, which
     /// marks there whether that has happened.
     Once,
-    /// At least once.
+    /// At least once. The rule before does not matter to it.
     Repeatedly,
 }
 

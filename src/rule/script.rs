@@ -3,7 +3,7 @@
 use core::fmt::Debug;
 use core::time::Duration;
 
-use super::{LAST_TIME, Rule, Saved};
+use super::{LAST_TIME, Past, Rule, Saved, Snapshot};
 use crate::refusal::Refusal;
 use crate::status::Status;
 
@@ -12,7 +12,7 @@ use crate::status::Status;
 pub struct Script {
     /// The rule's name in keys, and in the script's table of rules.
     pub kind: &'static str,
-    /// The file.
+    /// The file, after any that it shares with another rule.
     pub lua: &'static str,
     /// Whether a charge is a lease, which lasts while its permit renews it.
     pub has_leases: bool,
@@ -23,14 +23,15 @@ pub struct Script {
 pub trait Scripted: Debug + Send + Sync {
     fn script(&self) -> Script;
     fn cost(&self) -> u64;
-    fn roomiest(&self) -> u64;
+    fn has_past(&self) -> bool;
+    fn roomiest(&self) -> Snapshot;
     /// The cost, and then `script_figures`.
     fn figures(&self, figure: &mut dyn FnMut(u64));
-    /// `word_of_stored`.
-    fn word(&self, stored: [u64; 3], time: &dyn Fn(u64) -> u64) -> u64;
+    /// `word_of_stored`, for the word and for each segment of a past.
+    fn snapshot(&self, stored: [u64; 3], past: &[[u64; 2]], time: &dyn Fn(u64) -> u64) -> Snapshot;
     fn holds_room(&self, stored: [u64; 3]) -> bool;
-    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
-    fn status(&self, word: u64, now: u64) -> Status;
+    fn charge(&self, state: Snapshot, now: u64) -> Result<Snapshot, Refusal>;
+    fn status(&self, state: Snapshot, now: u64) -> Status;
     /// A status, as `restore` takes it.
     fn saved(&self, status: Status, elapsed: Duration, now: u64) -> Saved;
 }
@@ -44,8 +45,12 @@ impl<R: Rule> Scripted for (R, u64) {
         self.1
     }
 
-    fn roomiest(&self) -> u64 {
-        R::ROOMIEST
+    fn has_past(&self) -> bool {
+        R::HAS_PAST
+    }
+
+    fn roomiest(&self) -> Snapshot {
+        Snapshot::of(R::ROOMIEST)
     }
 
     fn figures(&self, figure: &mut dyn FnMut(u64)) {
@@ -53,20 +58,22 @@ impl<R: Rule> Scripted for (R, u64) {
         self.0.script_figures(self.1, figure);
     }
 
-    fn word(&self, stored: [u64; 3], time: &dyn Fn(u64) -> u64) -> u64 {
-        R::word_of_stored(stored, |nanos| time(nanos).min(LAST_TIME))
+    fn snapshot(&self, stored: [u64; 3], past: &[[u64; 2]], time: &dyn Fn(u64) -> u64) -> Snapshot {
+        let word = |stored| R::word_of_stored(stored, |nanos| time(nanos).min(LAST_TIME));
+        let cell = |at| past.get(at).map_or(0, |[end_ms, units]: &[u64; 2]| word([*end_ms, *units, 0]));
+        Snapshot { word: word(stored), past: Past(core::array::from_fn(cell)) }
     }
 
     fn holds_room(&self, stored: [u64; 3]) -> bool {
-        R::holds_room(self.word(stored, &|time| time))
+        R::holds_room(self.snapshot(stored, &[], &|time| time).word)
     }
 
-    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {
-        Ok(self.0.charge(word, self.1, || now)?.word)
+    fn charge(&self, state: Snapshot, now: u64) -> Result<Snapshot, Refusal> {
+        state.charged(self.0, self.1, now)
     }
 
-    fn status(&self, word: u64, now: u64) -> Status {
-        self.0.status(word, || now)
+    fn status(&self, state: Snapshot, now: u64) -> Status {
+        self.0.status(state.word, || now, || state.past)
     }
 
     fn saved(&self, status: Status, elapsed: Duration, now: u64) -> Saved {

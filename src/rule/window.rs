@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::{Batchable, Carry, DAY, Divisible, End, Figures, MILLI, Receipt, Rule, Saved, Script};
+use super::{Batchable, Carry, DAY, Divisible, End, Figures, MILLI, Past, Receipt, Rule, Saved, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic, require};
 use crate::rate::Rate;
@@ -123,12 +123,19 @@ impl Sealed for FixedWindow {}
 
 impl Rule for FixedWindow {
     type Permit<P: Handle> = Permit<P>;
+    type Ring = ();
 
     const SCRIPT: Script = Script { kind: "window", lua: include_str!("window.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn charge(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
+    fn charge(
+        &self,
+        word: u64,
+        cost: u64,
+        now: impl FnOnce() -> u64,
+        _: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
         if cost > u64::from(self.count) {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
@@ -167,7 +174,7 @@ impl Rule for FixedWindow {
     }
 
     #[inline]
-    fn status(&self, word: u64, now: impl FnOnce() -> u64) -> Status {
+    fn status(&self, word: u64, now: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
         let state = State::of(word);
         let left = if state.used == 0 { 0 } else { (state.end_ms * MILLI).saturating_sub(now()) };
         Status::of_count(self.count.into(), if left == 0 { 0 } else { state.used }, Some(left))

@@ -6,12 +6,15 @@ use crate::atomic::Ordering::SeqCst;
 use crate::atomic::fence;
 use crate::clock::{Clock, now};
 use crate::cpu::{pause, rarely};
+use crate::rule::past::CLOSED;
 use crate::rule::{Carry, Rule};
 
 /// A word, and the store's rule that goes with it.
 #[derive(Clone, Copy)]
 pub(super) struct View<R> {
     pub(super) word: u64,
+    /// Where its ring is. A fresh word's is never read.
+    pub(super) slot: usize,
     pub(super) rule: R,
     /// How many changes led to that rule.
     pub(super) changes: u64,
@@ -43,7 +46,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn load_unchanged(self) -> Option<(Found, View<R>)> {
         let found = self.state.words.load(self.hash)?;
-        let view = View { word: found.word, rule: self.state.setting.first, changes: 0 };
+        let view = View { word: found.word, slot: found.slot, rule: self.state.setting.first, changes: 0 };
         self.state.setting.is_unchanged().then_some((found, view))
     }
 
@@ -63,12 +66,15 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                     before => rule.carry(&before.unwrap_or(rule), word, || self.now()),
                 },
             };
-            return Some((found, View { word, rule, changes }));
+            return Some((found, View { word, slot: found.slot, rule, changes }));
         }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn swap(self, found: Found, next: u64) -> bool {
+        if R::HAS_PAST && next >= CLOSED && next != found.word {
+            return rarely(move || self.close(found, next - CLOSED));
+        }
         next == found.word || self.state.words.swap(self.hash, found, next)
     }
 
@@ -109,7 +115,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             }
             let first = |resets| {
                 let (rule, changes) = self.state.setting.current();
-                let (word, result) = step(View { word: R::fresh(resets), rule, changes });
+                let (word, result) = step(View { word: R::fresh(resets), slot: 0, rule, changes });
                 (marked::<R>(word, changes), result)
             };
             match self.state.words.insert(self.hash, self.state.idle_test(self.clock), first)? {
@@ -122,19 +128,28 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// Changes the word under the claim's `own` rule, or else the store's, giving the key a slot if it has none.
     /// Gives the word that it left.
     pub(super) fn force(self, own: Option<R>, change: impl Fn(R, u64) -> u64) -> Result<u64, Full> {
-        let (word, before, changes) = self.upsert(|view| {
+        let (word, changes) = self.upsert(|view| {
             let word = change(own.unwrap_or(view.rule), view.word);
-            (word, (word, view.rule, view.changes))
+            (word, (word, view.changes))
         })?;
         if R::CARRY == Carry::Repeatedly && own.is_none() {
-            // A word with no mark can be written under the old rule just after `set_rule` has passed it, so the
-            // writer carries it over. The fence pairs with that of `State::carry_over`.
-            fence(SeqCst);
-            if self.state.setting.changes() != changes {
-                self.retry(|view| (view.rule.carry(&before, view.word, || self.now()), ()));
-            }
+            self.carry_if_changed(changes);
         }
         Ok(word)
+    }
+
+    /// A word with no mark can be written under the old rule just after `set_rule` has passed it, so the writer
+    /// carries it over.
+    pub(super) fn carry_if_changed(self, changes: u64) {
+        // Pairs with the fence of `State::carry_over`.
+        fence(SeqCst);
+        if self.state.setting.changes() != changes {
+            self.retry(|View { word, slot, rule, .. }| {
+                let next = rule.carry(&rule, word, || self.now());
+                self.state.cut_ring(slot, word, next, || self.now());
+                (next, ())
+            });
+        }
     }
 
     /// An operator's change to the word. One that leaves a fresh word as it is needs no slot.
@@ -159,8 +174,10 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     pub(super) fn reset(self) -> bool {
         self.state.words.count_reset();
         let mut is_idle = self.state.idle_test(self.clock);
-        let ended =
-            self.retry(|View { word, .. }| (R::reset(word), !is_idle(word) && is_idle(R::reset(word))));
+        let ended = self.retry(|View { word, slot, .. }| {
+            self.state.cut_ring(slot, word, 0, || 0);
+            (R::reset(word), !is_idle(word) && is_idle(R::reset(word)))
+        });
         self.made_room();
         ended == Some(true)
     }

@@ -9,7 +9,8 @@ use super::words::{Found, Full, Words};
 use crate::clock::{Clock, Reading};
 use crate::cpu::{finish_loads, pause, rarely};
 use crate::refusal::Refusal;
-use crate::rule::{Receipt, Rule};
+use crate::rule::past::Segment;
+use crate::rule::{Past, Receipt, Rule};
 use crate::status::Status;
 
 /// A wait shorter than this may be no more than a stale reading of the clock. Across cores the time-stamp
@@ -61,7 +62,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn work_out(self, terms: Terms<R>, view: View<R>, reading: &mut Reading) -> Result<Record, Refusal> {
         let given_back = if R::REFILLS { self.state.ledger.finished() } else { 0 };
-        let receipt = terms.rule_or(view.rule).charge(view.word, terms.cost, || reading.of(self.clock))?;
+        let receipt = terms.rule_or(view.rule).charge(
+            view.word,
+            terms.cost,
+            || reading.of(self.clock),
+            || self.past(view.slot),
+        )?;
         Ok(Record { receipt, before: view.word, changes: view.changes, given_back })
     }
 
@@ -118,12 +124,25 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             let mark = next.wrapping_sub(record.receipt.word);
             record.receipt.word = adjust(record.receipt.word);
             if self.swap(found, record.receipt.word.wrapping_add(mark)) {
+                self.after_commit(terms, record);
                 return Ok(record);
             }
         }
         let lost_race = plan.0.is_some();
         let record = rarely(move || self.acquire(terms, adjust, lost_race))?;
+        self.after_commit(terms, record);
         Ok(record)
+    }
+
+    /// A sliding window's word has no mark, and a charge that moved its end may have done so under an old rule.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn after_commit(self, terms: Terms<R>, Record { before, receipt, changes, .. }: Record) {
+        if R::HAS_PAST
+            && terms.rule.is_none()
+            && Segment::of(before).end_ms != Segment::of(receipt.word).end_ms
+        {
+            rarely(move || self.carry_if_changed(changes));
+        }
     }
 
     pub(super) fn check(self, terms: Terms<R>) -> Result<(), Refusal> {
@@ -135,7 +154,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     fn check_new_key(self, terms: Terms<R>) -> Result<(), Refusal> {
         // What a fresh word refuses, it refuses at any time.
-        terms.rule_or(self.state.rule()).charge(0, terms.cost, || 0)?;
+        terms.rule_or(self.state.rule()).charge(0, terms.cost, || 0, Past::default)?;
         if self.has_room() { Ok(()) } else { Err(Full.into()) }
     }
 
@@ -172,9 +191,13 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[inline]
     pub(super) fn status(self, own: Option<R>, reading: &mut Reading) -> Status {
         if let Some((_, view)) = self.load() {
-            return own.unwrap_or(view.rule).status(view.word, || reading.of(self.clock));
+            return own.unwrap_or(view.rule).status(
+                view.word,
+                || reading.of(self.clock),
+                || self.past(view.slot),
+            );
         }
-        let fresh = own.unwrap_or(self.state.rule()).status(0, || 0);
+        let fresh = own.unwrap_or(self.state.rule()).status(0, || 0, Past::default);
         if self.has_room() { fresh } else { Status::new(fresh.limit, 0, None) }
     }
 }

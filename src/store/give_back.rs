@@ -69,6 +69,10 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn give_back(self, terms: Terms<R>, record: Record, end: End) {
         let (ledger, Receipt { word, at }) = (&self.state.ledger, record.receipt);
+        if R::HAS_PAST {
+            let now = move || if end == End::Undo && is_unwinding() { at } else { self.now() };
+            return self.give_back_to_ring(terms, record, end, now);
+        }
         // On a grid, a refund can be a nanosecond longer than its charge was.
         let most = if R::REFILLS { word - record.before.max(at) + 1 } else { 0 };
         if R::REFILLS {
@@ -98,9 +102,9 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// A change of rule may have rescaled a bucket or cut a window short, and a refund would then give back
     /// what others have used. It is safe after one change that would have left the charge as it was.
     #[inline]
-    fn honours(self, Record { receipt, changes, .. }: Record, view: View<R>) -> bool {
+    pub(super) fn honours(self, Record { receipt, changes, .. }: Record, view: View<R>) -> bool {
         let is_unmoved = |before| view.rule.carry(&before, receipt.word, || receipt.at) == receipt.word;
-        R::CARRY != Carry::Once
+        (R::CARRY != Carry::Once && !R::HAS_PAST)
             || view.changes == changes
             || (view.changes == changes + 1 && self.state.setting.rule_after(changes).is_some_and(is_unmoved))
     }

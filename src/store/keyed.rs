@@ -18,7 +18,8 @@ use {
 
 /// One limit for each key, in a table of fixed size on the heap. Its methods are [`KeyedStore`]'s.
 ///
-/// It takes at most 36 bytes for each key of its capacity, needs no sweeper, and never forgets a live key.
+/// It takes at most 36 bytes for each key of its capacity (320 for a sliding window), needs no sweeper, and never
+/// forgets a live key.
 ///
 /// ```
 /// use catraca::*;
@@ -31,7 +32,7 @@ use {
 /// # Ok::<(), Refusal>(())
 /// ```
 #[cfg(feature = "alloc")]
-pub type Keyed<K, R, C = DefaultClock, H = Seed> = KeyedStore<K, R, C, H, Heap>;
+pub type Keyed<K, R, C = DefaultClock, H = Seed> = KeyedStore<K, R, C, H, Heap<<R as Rule>::Ring>>;
 
 /// One limit for each of `N` live keys, in a table with no heap. Its methods are [`KeyedStore`]'s.
 ///
@@ -44,7 +45,8 @@ pub type Keyed<K, R, C = DefaultClock, H = Seed> = KeyedStore<K, R, C, H, Heap>;
 /// assert_eq!(PORTS.key(3).remaining(), 1);
 /// # Ok::<(), Refusal>(())
 /// ```
-pub type StaticKeyed<K, R, const N: usize, C = DefaultClock, H = Seed> = KeyedStore<K, R, C, H, Inline<N>>;
+pub type StaticKeyed<K, R, const N: usize, C = DefaultClock, H = Seed> =
+    KeyedStore<K, R, C, H, Inline<N, <R as Rule>::Ring>>;
 
 /// The type behind `Keyed` and [`StaticKeyed`], which differ only in where their memory is.
 pub struct KeyedStore<K, R, C, H, M> {

@@ -21,8 +21,8 @@ use crate::seal::Sealed;
 /// assert_eq!(SENDS.remaining(), 0);
 /// # Ok::<(), Refusal>(())
 /// ```
-pub struct Limiter<R, C = DefaultClock> {
-    pub(super) state: State<R, OneWord>,
+pub struct Limiter<R: Rule, C = DefaultClock> {
+    pub(super) state: State<R, OneWord<R::Ring>>,
     clock: C,
 }
 
@@ -66,15 +66,15 @@ impl<R: Rule, C: Clock> Limiter<R, C> {
     }
 }
 
-impl<R, C> Sealed for Limiter<R, C> {}
+impl<R: Rule, C> Sealed for Limiter<R, C> {}
 
 impl<R: Rule, C: Clock> Plain for Limiter<R, C> {
     type Rule = R;
     type Clock = C;
-    type Words = OneWord;
+    type Words = OneWord<R::Ring>;
 
     #[inline]
-    fn parts(&self) -> (&State<R, OneWord>, &C) {
+    fn parts(&self) -> (&State<R, OneWord<R::Ring>>, &C) {
         (&self.state, &self.clock)
     }
 }

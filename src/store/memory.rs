@@ -1,8 +1,9 @@
 //! Where a table's slots and tags are: on the heap, or inline.
 
+use super::ring::Ring;
 use super::table::BUCKET;
 use crate::atomic::Ordering::{Acquire, Release};
-use crate::atomic::{AtomicU8, AtomicU128};
+use crate::atomic::{AtomicU8, AtomicU64, AtomicU128};
 use crate::config_error::ConfigError;
 use crate::seal::Sealed;
 
@@ -15,6 +16,9 @@ pub trait Memory: Sealed + Sized {
 
     #[doc(hidden)]
     fn slot(&self, slot: usize) -> &AtomicU128;
+
+    #[doc(hidden)]
+    fn ring(&self, slot: usize) -> &[AtomicU64];
 
     /// A bucket's tags, the first slot's in the lowest byte.
     fn tags(&self, bucket: usize) -> u64;
@@ -43,14 +47,15 @@ impl<T, const N: usize> Array<T, N> {
     }
 }
 
-/// The memory of a [`StaticKeyed`](super::StaticKeyed): arrays for `N` keys.
+/// The memory of a [`StaticKeyed`](super::StaticKeyed): arrays for `N` keys, with a ring `G` for each slot.
 #[derive(Debug)]
-pub struct Inline<const N: usize> {
+pub struct Inline<const N: usize, G = ()> {
     slots: Array<AtomicU128, N>,
     tags: Array<AtomicU8, N>,
+    rings: Array<G, N>,
 }
 
-impl<const N: usize> Inline<N> {
+impl<const N: usize, G: Ring> Inline<N, G> {
     pub(super) const fn new() -> Self {
         const { assert!(N > 0, "the table's capacity is zero: it must be at least 1") };
         Self {
@@ -62,19 +67,24 @@ impl<const N: usize> Inline<N> {
                 [const { [const { AtomicU8::new(0) }; 2] }; N],
                 [const { AtomicU8::new(0) }; 2 * BUCKET],
             ),
+            rings: Array([const { [G::EMPTY; 2] }; N], [G::EMPTY; 2 * BUCKET]),
         }
     }
 }
 
-impl<const N: usize> Sealed for Inline<N> {}
+impl<const N: usize, G> Sealed for Inline<N, G> {}
 
-impl<const N: usize> Memory for Inline<N> {
+impl<const N: usize, G: Ring> Memory for Inline<N, G> {
     fn half(&self) -> usize {
         N / BUCKET + 1
     }
 
     fn slot(&self, slot: usize) -> &AtomicU128 {
         self.slots.get(slot)
+    }
+
+    fn ring(&self, slot: usize) -> &[AtomicU64] {
+        self.rings.get(slot).cells()
     }
 
     fn tags(&self, bucket: usize) -> u64 {
@@ -98,32 +108,33 @@ mod heap {
     use alloc::boxed::Box;
     use alloc::vec::Vec;
 
-    use super::{Acquire, AtomicU128, BUCKET, ConfigError, Memory, Release, Sealed};
-    use crate::atomic::AtomicU64;
+    use super::{Acquire, AtomicU64, AtomicU128, BUCKET, ConfigError, Memory, Release, Ring, Sealed};
     use crate::config_error::require;
     use crate::cpu::prefetch;
 
     const NO_MEMORY: ConfigError = ConfigError("the table's capacity needs more memory than can be had");
 
-    /// The memory of a [`Keyed`](crate::Keyed).
+    /// The memory of a [`Keyed`](crate::Keyed), with a ring `G` for each slot.
     #[derive(Debug)]
-    pub struct Heap {
+    pub struct Heap<G = ()> {
         /// From `first` on, where each bucket is exactly two cache lines.
         slots: Box<[AtomicU128]>,
         first: usize,
         tags: Box<[AtomicU64]>,
+        rings: Box<[G]>,
     }
 
     /// Writes every page now, so that no decision waits for the system to map one.
-    fn zeroed<T: Default>(len: usize) -> Result<Box<[T]>, ConfigError> {
+    fn zeroed<T>(len: usize, zero: fn() -> T) -> Result<Box<[T]>, ConfigError> {
         let mut items = Vec::new();
         items.try_reserve_exact(len).map_err(|_| NO_MEMORY)?;
-        items.resize_with(len, T::default);
+        items.resize_with(len, zero);
         Ok(items.into_boxed_slice())
     }
 
-    impl Heap {
-        /// As many buckets as 36 bytes a key will buy, and 384 bytes more for the smallest tables.
+    impl<G: Ring> Heap<G> {
+        /// As many buckets as 36 bytes a key will buy, and 384 bytes more for the smallest tables. Rings are
+        /// on top of that.
         pub(in crate::store) fn for_keys(capacity: usize) -> Result<Self, ConfigError> {
             require!(capacity > 0, "the table's capacity is zero: it must be at least 1");
             require!(capacity <= 1_000_000_000, "the table's capacity is above 10^9 keys");
@@ -132,15 +143,17 @@ mod heap {
         }
 
         fn with_half(half: usize) -> Result<Self, ConfigError> {
-            let slots: Box<[AtomicU128]> = zeroed((2 * half + 1) * BUCKET - 1)?;
+            let slots: Box<[AtomicU128]> = zeroed((2 * half + 1) * BUCKET - 1, AtomicU128::default)?;
             let first = slots.as_ptr().addr().wrapping_neg() % 128 / 16;
-            Ok(Self { slots, first, tags: zeroed(2 * half)? })
+            let (tags, rings) =
+                (zeroed(2 * half, AtomicU64::default)?, zeroed(2 * half * BUCKET, || G::EMPTY)?);
+            Ok(Self { slots, first, tags, rings })
         }
     }
 
-    impl Sealed for Heap {}
+    impl<G> Sealed for Heap<G> {}
 
-    impl Memory for Heap {
+    impl<G: Ring> Memory for Heap<G> {
         #[inline]
         fn half(&self) -> usize {
             self.tags.len() / 2
@@ -149,6 +162,11 @@ mod heap {
         #[inline]
         fn slot(&self, slot: usize) -> &AtomicU128 {
             &self.slots[self.first + slot]
+        }
+
+        #[inline]
+        fn ring(&self, slot: usize) -> &[AtomicU64] {
+            self.rings[slot].cells()
         }
 
         #[inline]

@@ -11,8 +11,9 @@ use core::fmt;
 use super::give_back::Ledger;
 #[cfg(feature = "std")]
 use super::hook::Hook;
+use super::ring;
 use super::setting::{Busy, Setting};
-use super::words::Words;
+use super::words::{Found, Words};
 use crate::atomic::Ordering::SeqCst;
 use crate::atomic::fence;
 use crate::clock::{Clock, Reading, now};
@@ -114,20 +115,32 @@ impl<R: Rule, W: Words> State<R, W> {
         fence(SeqCst);
         let rules = self.setting.rule_after(change - 1).zip(self.setting.rule_after(change));
         if let Some((before, rule)) = rules.filter(|_| R::CARRY != Carry::Nothing) {
-            self.words.rewrite(|stored| match unmarked::<R>(stored, change) {
+            self.words.rewrite(|Found { slot, word: stored }| match unmarked::<R>(stored, change) {
                 // Another caller has finished this change and made the next.
                 _ if self.setting.changes() != change => stored,
                 (_, false) if R::CARRY == Carry::Once => stored,
-                (word, _) => marked::<R>(rule.carry(&before, word, || now(clock)), change),
+                (word, _) => {
+                    let next = rule.carry(&before, word, || now(clock));
+                    self.cut_ring(slot, word, next, || now(clock));
+                    marked::<R>(next, change)
+                }
             });
         }
         self.setting.carried(change);
     }
 
+    /// See [`ring::cut`].
+    pub(super) fn cut_ring(&self, slot: usize, word: u64, next: u64, now: impl Fn() -> u64) {
+        if R::HAS_PAST {
+            ring::cut(self.words.ring(slot), word, next, now);
+        }
+    }
+
     pub(super) fn reset_all(&self) {
         self.words.count_reset();
-        self.words.rewrite(|stored| {
+        self.words.rewrite(|Found { slot, word: stored }| {
             let word = self.bare(stored);
+            self.cut_ring(slot, word, 0, || 0);
             stored - word + R::reset(word)
         });
         self.made_room(None);

@@ -193,18 +193,24 @@ impl<M: Memory> Words for Table<M> {
         self.replace(slot, Entry { hash, word }, Entry { hash, word: new }).is_ok()
     }
 
-    fn rewrite(&self, mut change: impl FnMut(u64) -> u64) {
+    fn rewrite(&self, mut change: impl FnMut(Found) -> u64) {
         for slot in self.slots() {
             let mut entry = self.read(slot);
             while entry.hash != 0 && entry.word != OVERRULED {
                 // The owner of a tentative slot may have worked its word out already, so it must start again.
-                let word = if entry.is_settled() { change(entry.word) } else { OVERRULED };
+                let word =
+                    if entry.is_settled() { change(Found { slot, word: entry.word }) } else { OVERRULED };
                 match (word != entry.word).then(|| self.replace(slot, entry, Entry { word, ..entry })) {
                     Some(Err(newer)) => entry = newer,
                     _ => break,
                 }
             }
         }
+    }
+
+    #[inline]
+    fn ring(&self, slot: usize) -> &[AtomicU64] {
+        self.memory.ring(slot)
     }
 
     fn has_room(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> bool {

@@ -6,7 +6,7 @@ use super::words::Words;
 use crate::clock::Clock;
 use crate::cpu::finish_loads;
 use crate::refusal::Refusal;
-use crate::rule::Rule;
+use crate::rule::{Rule, Snapshot};
 
 /// Tells one word from every other, for as long as its store stays where it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,14 +24,14 @@ pub trait Word {
     /// The verdict on these terms alone.
     fn verdict(&self) -> Result<(), Refusal>;
 
-    /// The word as it stands, and then the time.
-    fn read(&self) -> (u64, u64);
+    /// The state as it stands, and then the time.
+    fn read(&self) -> (Snapshot, u64);
 
     /// The rule's [`ROOMIEST`](Rule::ROOMIEST) word.
     fn roomiest(&self) -> u64;
 
-    /// What these terms would make of any `word` at any time.
-    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal>;
+    /// What these terms would make of any state at any time.
+    fn charge(&self, state: Snapshot, now: u64) -> Result<Snapshot, Refusal>;
 
     /// Has the store call `listener` from now on, whenever something other than time gives one of its words room.
     #[cfg(feature = "std")]
@@ -46,7 +46,7 @@ pub trait Word {
 
     /// Keeps what Redis said of the word, and tells whether its table had room for that.
     #[cfg(feature = "redis")]
-    fn overwrite(&self, word: u64) -> bool;
+    fn overwrite(&self, heard: &Snapshot) -> bool;
 }
 
 pub(super) struct Asked<'a, R, W, C> {
@@ -64,19 +64,26 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
         self.cell.check(self.terms)
     }
 
-    fn read(&self) -> (u64, u64) {
-        let word = self.cell.load().map_or(0, |(_, view)| view.word);
+    fn read(&self) -> (Snapshot, u64) {
+        let mut state = Snapshot::default();
+        if let Some((_, view)) = self.cell.load() {
+            state = if R::HAS_PAST {
+                Snapshot { word: view.word, past: self.cell.past(view.slot) }
+            } else {
+                Snapshot::of(view.word)
+            };
+        }
         finish_loads();
-        (word, self.cell.now())
+        (state, self.cell.now())
     }
 
     fn roomiest(&self) -> u64 {
         R::ROOMIEST
     }
 
-    fn charge(&self, word: u64, now: u64) -> Result<u64, Refusal> {
+    fn charge(&self, state: Snapshot, now: u64) -> Result<Snapshot, Refusal> {
         let Self { cell, terms, .. } = *self;
-        Ok(terms.rule_or(cell.state.rule()).charge(word, terms.cost, || now)?.word)
+        state.charged(terms.rule_or(cell.state.rule()), terms.cost, now)
     }
 
     #[cfg(feature = "std")]
@@ -94,10 +101,15 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
     }
 
     #[cfg(feature = "redis")]
-    fn overwrite(&self, heard: u64) -> bool {
-        let keep = |view: super::cell::View<R>| (R::remembered(view.word, heard), ());
+    fn overwrite(&self, heard: &Snapshot) -> bool {
+        let keep = |view: super::cell::View<R>| (R::remembered(view.word, heard.word), ());
         // A key with nothing to remember needs no slot.
-        let is_idle = || self.cell.state.rule().is_idle(R::remembered(0, heard), || self.cell.now());
-        self.cell.update(keep).is_some() || is_idle() || self.cell.upsert(keep).is_ok()
+        let is_idle = || self.cell.state.rule().is_idle(R::remembered(0, heard.word), || self.cell.now());
+        let is_kept = self.cell.update(keep).is_some() || is_idle() || self.cell.upsert(keep).is_ok();
+        if let Some((found, _)) = R::HAS_PAST.then(|| self.cell.load()).flatten() {
+            let cells = self.cell.state.words.ring(found.slot).iter().zip(heard.past.0);
+            cells.for_each(|(cell, heard)| cell.store(heard, crate::atomic::Ordering::Release));
+        }
+        is_kept
     }
 }

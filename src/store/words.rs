@@ -1,3 +1,4 @@
+use super::ring::Ring;
 use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{Acquire, SeqCst};
 use crate::refusal::{Reason, Refusal};
@@ -28,8 +29,11 @@ pub trait Words: Sealed {
     /// Replaces what was found, unless a racer has changed it.
     fn swap(&self, hash: u64, found: Found, new: u64) -> bool;
 
-    /// Replaces every word with what `change` makes of it, one at a time.
-    fn rewrite(&self, change: impl FnMut(u64) -> u64);
+    /// Replaces every word with what `change` makes of it and its slot, one at a time.
+    fn rewrite(&self, change: impl FnMut(Found) -> u64);
+
+    #[doc(hidden)]
+    fn ring(&self, slot: usize) -> &[AtomicU64];
 
     /// Whether the key has a slot, or could get one.
     fn has_room(&self, _hash: u64, _is_idle: impl FnMut(u64) -> bool) -> bool {
@@ -54,21 +58,21 @@ pub trait Words: Sealed {
     fn count_reset(&self) {}
 }
 
-/// A limiter's word.
+/// A limiter's word, and its ring.
 #[derive(Debug)]
-pub struct OneWord(AtomicU64);
+pub struct OneWord<G>(AtomicU64, G);
 
-impl OneWord {
+impl<G: Ring> OneWord<G> {
     pub(super) const fn new() -> Self {
-        Self(AtomicU64::new(0))
+        Self(AtomicU64::new(0), G::EMPTY)
     }
 }
 
-impl Sealed for OneWord {}
+impl<G> Sealed for OneWord<G> {}
 
 // Each `Acquire` pairs with the last swap, so that the work done under an in-flight slot is seen by whoever
 // takes the slot next. A swap is `SeqCst` for the sake of `Hook::call`.
-impl Words for OneWord {
+impl<G: Ring> Words for OneWord<G> {
     #[inline]
     fn load(&self, _: u64) -> Option<Found> {
         Some(Found { slot: 0, word: self.0.load(Acquire) })
@@ -79,8 +83,13 @@ impl Words for OneWord {
         self.0.compare_exchange(found.word, new, SeqCst, Acquire).is_ok()
     }
 
-    fn rewrite(&self, mut change: impl FnMut(u64) -> u64) {
+    fn rewrite(&self, mut change: impl FnMut(Found) -> u64) {
         // Not `fetch_update`, which on bare metal would run the user's clock in a critical section.
-        while self.load(0).is_some_and(|found| !self.swap(0, found, change(found.word))) {}
+        while self.load(0).is_some_and(|found| !self.swap(0, found, change(found))) {}
+    }
+
+    #[inline]
+    fn ring(&self, _: usize) -> &[AtomicU64] {
+        self.1.cells()
     }
 }

@@ -15,4 +15,5 @@ pub mod rate_text;
 #[cfg(feature = "backoff")]
 pub mod retry_after;
 pub mod rules;
+pub mod sliding;
 pub mod timeline;

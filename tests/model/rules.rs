@@ -26,6 +26,7 @@ pub type Recipe = (Figure, Figure, u8);
 #[derive(PartialEq)]
 pub enum Restores {
     Exactly,
+    NoLooser,
     Nothing,
 }
 
@@ -50,6 +51,9 @@ pub trait Model: Default {
 
     /// Whether `restore` brings back all that time will show of the state.
     const RESTORES: Restores = Restores::Exactly;
+
+    /// Whether the manual says just what it does when a clock goes back.
+    const CAN_GO_BACK: bool = true;
 
     /// A cost that is never refused.
     fn owe(&mut self, _rule: Self::Rule, _now: u64, _cost: u64) {}

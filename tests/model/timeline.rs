@@ -9,6 +9,7 @@ use super::breakers::Streak;
 use super::cycle::Plan;
 use super::figures::{CENTURY, Cost, Gap, earlier, pick};
 use super::rules::{Bucket, End, Ledger, Model, No, Recipe, Restores, Slots, Window};
+use super::sliding::Log;
 
 #[derive(Clone, Debug, arbitrary::Arbitrary)]
 #[cfg_attr(test, derive(proptest_derive::Arbitrary))]
@@ -125,7 +126,7 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
             Act::Wait(_) | Act::Finish(..) if crowded && step.key % 3 > 0 => {}
             Act::Wait(gap) => now = gap.after(now, wait).min(LAST_TIME),
             // A table that has reused a slot cannot follow a clock back to when it was live.
-            Act::GoBack(_) if crowded => {}
+            Act::GoBack(_) if crowded || !M::CAN_GO_BACK => {}
             Act::GoBack(choice) => now = earlier(now, choice),
             Act::SetRule(choice) => {
                 let (before, rule) = (stored, pick(&rules, choice));
@@ -301,6 +302,7 @@ timelines!(breaker, breaker_table, Streak, keys: 7, |claim, figure| trip(claim, 
 timelines!(ratio_breaker, ratio_breaker_table, Streak<RatioBreaker>, keys: 7, |claim, figure| trip(claim, figure));
 timelines!(adaptive, adaptive_table, Finder, keys: 7, |_claim, _figure| Ok(()));
 timelines!(cycle, cycle_table, Plan, keys: 7, |claim, spent| claim.set_spent(spent));
+timelines!(sliding, sliding_table, Log, keys: 60, |_claim, _figure| Ok(()));
 
 fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
     claim: StoreClaim<P>,
@@ -311,6 +313,7 @@ fn trip<P: Handle<Rule: rule::Pausing, Target: store::LocalStore>>(
 
 pub fn keyed(timeline: &Timeline) {
     let tables: &[fn(&Timeline)] = &[
+        sliding_table,
         cycle_table,
         adaptive_table,
         ratio_breaker_table,

@@ -58,6 +58,36 @@ fn no_decision_allocates() {
 }
 
 #[test]
+fn no_verb_of_any_rule_allocates() {
+    fn check(rule: impl Rule) {
+        let clock = ManualClock::new();
+        let table = Keyed::<u8, _, _>::with_clock(rule, 9, &clock);
+        let step = |step: u8| {
+            clock.advance(HOUR / 9);
+            let claim = table.key(step % 3);
+            claim.restore(claim.status(), HOUR).and(claim.charge()).unwrap();
+            claim.try_acquire_up_to(2).into_iter().for_each(|(_, permit)| permit.settle(1));
+            claim.shadow(drop).try_acquire().ok().report(Outcome::Failure);
+        };
+        assert_eq!(allocated(|| (0..200).for_each(step)), 0);
+    }
+    check(SlidingWindow::new(Rate::per_day(99)));
+    check(Cycle::monthly(99, 3));
+    check(Adaptive::new(1, 9));
+    check(RatioBreaker::new(Share::percent(50), 4, HOUR).probes(1).doubling(9 * HOUR));
+}
+
+#[test]
+fn a_sliding_windows_table_takes_at_most_320_bytes_a_key_and_5_kib() {
+    for keys in [1, 7, 1_025, 65_537] {
+        let bytes =
+            allocated(|| drop(Keyed::<u64, _>::new(SlidingWindow::new(Rate::per_day(1_000_000)), keys)));
+        assert!(bytes <= 320 * keys + 5 * 1_024, "{bytes} bytes for {keys} keys");
+    }
+    assert!(size_of::<StaticKeyed<String, SlidingWindow, 1_000>>() <= 320 * 1_000);
+}
+
+#[test]
 fn a_decision_on_the_memory_backend_is_ready_at_once_and_allocates_nothing() {
     DefaultClock::init();
     let backend = Backend::open("memory").unwrap();

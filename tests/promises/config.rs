@@ -94,6 +94,7 @@ fn every_rule_is_saved_as_it_was_written_and_loads_again() {
     let billed = Cycle::monthly(9, 31).utc_offset_minutes(-210);
     assert_eq!(saved(billed), "limit = 9, every = 'month', day = 31, utc_offset = '-03:30'");
     assert_eq!(saved(Cycle::daily(3)), "limit = 3, every = 'day', utc_offset = '+00:00'");
+    assert_eq!(saved(SlidingWindow::new(Rate::per_minute(120))), "rate = '120/min'");
     assert_eq!([saved(InFlight::new(7)), saved(Budget::new(0))], ["slots = 7", "limit = 0"]);
     assert_eq!([saved(Share::percent(10)), saved(Share::new(1, 3))], ["percent = 10", "parts = 1, of = 3"]);
 }

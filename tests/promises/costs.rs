@@ -32,6 +32,9 @@ fn delivered(rule: impl Rule, estimate: u64, real: u64, time: Duration) -> u64 {
 fn estimates_that_are_too_high_still_deliver_the_quota() {
     let tokens = delivered(TOKENS, 4_000, 500, 10 * MINUTE);
     assert!((570_000..=660_000).contains(&tokens), "{tokens}");
+    // A window has no more room than its count, and the estimates that are out take two fifths of that.
+    let tokens = delivered(SlidingWindow::new(TOKENS.rate()), 4_000, 500, 10 * MINUTE);
+    assert!((360_000..=600_000).contains(&tokens), "{tokens}");
 }
 
 #[test]
@@ -101,6 +104,7 @@ fn a_debt_of_any_size_saturates_and_no_refund_pays_it() {
     check(Gcra::new(Rate::per_second(1_000_000_000), 9), Some(century));
     check(Gcra::new(Rate::new(1, century / 100), 1), Some(century));
     check(FixedWindow::new(Rate::per_minute(1_000_000)), Some(MINUTE));
+    check(SlidingWindow::new(Rate::per_minute(1_000_000)), Some(MINUTE));
     check(Budget::new(10_000_000_000_000), None);
     check(Cycle::daily(1_000_000_000_000), Some(24 * HOUR));
 }

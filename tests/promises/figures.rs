@@ -72,6 +72,7 @@ fn a_figure_that_cannot_be_honoured_is_an_error_that_names_it() {
         Cycle::try_monthly(0, 1), Cycle::try_monthly(1, 0) => "day of the month";
         Cycle::try_monthly(1, 31), Cycle::try_monthly(1, 32) => "day of the month";
         Cycle::daily(1).try_utc_offset_minutes(-1_439), Cycle::daily(1).try_utc_offset_minutes(-1_440) => "UTC offset";
+        SlidingWindow::try_new(Rate::per_day(1_048_575)), SlidingWindow::try_new(Rate::per_day(1_048_576)) => "count is above";
         Share::try_percent(1), Share::try_percent(0) => "share is zero";
         Share::try_percent(100), Share::try_percent(101) => "above 100";
         table(1), table(0) => "capacity is zero";

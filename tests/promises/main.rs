@@ -32,6 +32,7 @@ mod rule_changes;
 mod several;
 mod shadow;
 mod shared;
+mod sliding;
 mod status;
 mod synergy;
 mod text;

@@ -50,6 +50,11 @@ proptest! {
     }
 
     #[test]
+    fn a_sliding_window_matches_its_model(timeline: timeline::Timeline) {
+        timeline::sliding(&timeline);
+    }
+
+    #[test]
     fn a_table_matches_a_model_for_each_key(timeline: timeline::Timeline) {
         timeline::keyed(&timeline);
     }

@@ -46,6 +46,11 @@ proptest! {
     }
 
     #[test]
+    fn a_sliding_window_keeps_its_promise(timeline: Timeline) {
+        keeps_its_promise::<SlidingWindow>(&timeline);
+    }
+
+    #[test]
     fn a_cap_and_a_budget_keep_their_promises(timeline: Timeline) {
         keeps_its_promise::<InFlight>(&timeline);
         keeps_its_promise::<Budget>(&timeline);
@@ -76,7 +81,11 @@ fn under_threads<R: Promise>(rules: [R; 2]) {
 }
 
 #[test]
-fn slow_a_bucket_and_a_window_keep_their_promises_under_threads() {
+fn slow_a_bucket_and_the_windows_keep_their_promises_under_threads() {
     under_threads([(20_000, 8), (30_000, 3)].map(|(rate, burst)| Gcra::new(Rate::per_second(rate), burst)));
     under_threads([20, 30].map(|count| FixedWindow::new(Rate::new(count, Duration::from_millis(2)))));
+    under_threads(
+        [(40, 3), (100, 20)]
+            .map(|(count, ms)| SlidingWindow::new(Rate::new(count, Duration::from_millis(ms)))),
+    );
 }

@@ -63,6 +63,7 @@ fn a_state_that_is_stricter_already_stays() {
         assert_eq!(limiter.remaining(), 39);
     }
     check(ROUTE);
+    check(SlidingWindow::new(ROUTE.rate()));
     check(Gcra::new(Rate::per_minute(100), 100));
     check(Budget::new(100));
 }

@@ -270,3 +270,12 @@ fn a_cycle_gives_the_same_answers_on_redis_as_on_memory() {
         })
     });
 }
+
+#[test]
+fn a_sliding_window_gives_the_same_answers_on_redis_as_on_memory() {
+    compare(60, |world, backend, seed, admin| {
+        one_rule(world, backend, seed, admin, |random| {
+            SlidingWindow::new(Rate::new(random.u64(1..40), MILLI * random.u32(1..70)))
+        })
+    });
+}

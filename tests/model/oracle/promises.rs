@@ -277,3 +277,19 @@ impl Promise for Cycle {
         }
     }
 }
+
+impl Promise for SlidingWindow {
+    fn small([count, period, _]: [u8; 3]) -> Self {
+        Self::new(Rate::new(1 + u64::from(count % 9), pick(&[2, 2, 5, 20], period) * millis(0)))
+    }
+
+    /// No stretch of one period holds more than the count.
+    fn audit(log: &[Event<Self>]) {
+        for stretch in stretches(log) {
+            let (first, rate) = (stretch[0], stretch[0].rule.rate());
+            let within = stretch.iter().filter(|last| last.to < first.from + nanos(rate));
+            let units: u64 = within.map(|last| last.cost).sum();
+            assert!(units <= rate.count(), "{units} units from {first:?}");
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What a sliding window has admitted: its word, and the ring of cells beside it.
+//!
+//! Each holds a *segment*: units that were admitted close together, and come back together. The word is the newest,
+//! and the only one that is ever added to. So one compare-and-swap still decides, however many cells it read.
+
+use super::{MILLI, Rule};
+use crate::refusal::Refusal;
+
+/// The cells in a ring.
+pub(crate) const CELLS: usize = 16;
+
+pub(super) const MAX_UNITS: u64 = (1 << 20) - 1;
+
+/// On a stored word: its segment takes no more units, and may be in the ring already. On a word that a rule gives
+/// the store: the segment that it replaces must go into the ring first.
+pub(crate) const CLOSED: u64 = 1 << 63;
+
+/// A word or a cell: `| CLOSED: 1 | end_ms: 43 | units: 20 |`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Segment {
+    /// When its units come back.
+    pub(crate) end_ms: u64,
+    pub(crate) units: u64,
+}
+
+impl Segment {
+    #[inline]
+    pub(crate) fn of(word: u64) -> Self {
+        Self { end_ms: (word % CLOSED) >> 20, units: word & MAX_UNITS }
+    }
+
+    #[inline]
+    pub(crate) fn word(self) -> u64 {
+        (self.end_ms << 20) + self.units.min(MAX_UNITS)
+    }
+
+    #[inline]
+    pub(super) fn is_live(self, now: u64) -> bool {
+        now / MILLI < self.end_ms
+    }
+}
+
+/// The cells of a ring as they were read after its word, in no order.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Past(pub(crate) [u64; CELLS]);
+
+impl Past {
+    fn segments(&self) -> impl Iterator<Item = Segment> {
+        self.0.iter().map(|cell| Segment::of(*cell))
+    }
+
+    /// The units that are still out after this millisecond.
+    ///
+    /// A cell that ends no sooner than the word is the word's own segment, or a later one that has been put there
+    /// since the word was read. To count either would count some units twice.
+    #[inline]
+    pub(super) fn units_after(&self, word: u64, ms: u64) -> u64 {
+        let last = Segment::of(word);
+        let Some(span) = last.end_ms.checked_sub(ms + 1) else { return 0 };
+        let (first, span) = ((ms + 1) << 20, span << 20);
+        let earlier =
+            self.0.iter().map(|cell| if cell.wrapping_sub(first) < span { cell & MAX_UNITS } else { 0 });
+        earlier.sum::<u64>() + if word < CLOSED { last.units } else { self.with_merged(last) }
+    }
+
+    /// A closed segment's units, with any that were merged into its cell.
+    #[cold]
+    fn with_merged(&self, last: Segment) -> u64 {
+        self.segments()
+            .filter(|cell| cell.end_ms == last.end_ms)
+            .fold(last.units, |most, cell| most.max(cell.units))
+    }
+
+    /// The first millisecond after this one at which a segment ends.
+    pub(super) fn next_end(&self, word: u64, ms: u64) -> u64 {
+        self.segments()
+            .map(|cell| cell.end_ms)
+            .filter(|end| *end > ms)
+            .fold(Segment::of(word).end_ms, u64::min)
+    }
+
+    /// The millisecond by which every unit is back.
+    pub(super) fn last_end(&self, word: u64) -> u64 {
+        let last = Segment::of(word);
+        let counted =
+            self.segments().chain([last]).filter(|cell| cell.units > 0 && cell.end_ms <= last.end_ms);
+        counted.map(|cell| cell.end_ms).max().unwrap_or(0)
+    }
+
+    /// The cell that a closed word goes into and what that becomes, unless it is there already or long gone.
+    ///
+    /// Racers choose the same cell, the oldest. Under one period that has always ended. Where periods are mixed it
+    /// may not have, and its units then come back with the word's, which is later.
+    pub(crate) fn filing(&self, word: u64, now: u64) -> Option<(usize, u64)> {
+        let closed = Segment::of(word);
+        let cells = self.segments().enumerate();
+        let (at, old) = cells.min_by_key(|(_, cell)| (cell.end_ms != closed.end_ms, cell.end_ms))?;
+        let merged = if old.end_ms < closed.end_ms && old.is_live(now) { old.units } else { 0 };
+        let cell = Segment { units: closed.units + merged, ..closed }.word();
+        (cell > self.0[at]).then_some((at, cell))
+    }
+
+    /// The cell that has the charge which left the word `charged`, unless the word still has it.
+    pub(crate) fn holder(&self, word: u64, charged: u64) -> Option<usize> {
+        let ends = Segment::of(charged).end_ms..Segment::of(word).end_ms;
+        let cells = self.segments().enumerate().filter(|(_, cell)| ends.contains(&cell.end_ms));
+        cells.min_by_key(|(_, cell)| cell.end_ms).map(|(at, _)| at)
+    }
+
+    pub(crate) fn has_ended(&self, now: u64) -> bool {
+        self.segments().all(|cell| !cell.is_live(now))
+    }
+}
+
+/// A copy of all of one limit's state, to work on away from its store.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Snapshot {
+    pub(crate) word: u64,
+    pub(crate) past: Past,
+}
+
+impl Snapshot {
+    pub(crate) fn of(word: u64) -> Self {
+        Self { word, past: Past::default() }
+    }
+
+    pub(crate) fn charged<R: Rule>(mut self, rule: R, cost: u64, now: u64) -> Result<Self, Refusal> {
+        let word = rule.charge(self.word, cost, || now, || self.past)?.word;
+        if !R::HAS_PAST || word < CLOSED {
+            return Ok(Self { word, ..self });
+        }
+        if let Some((at, cell)) = self.past.filing(self.word, now) {
+            self.past.0[at] = cell;
+        }
+        Ok(Self { word: word - CLOSED, ..self })
+    }
+
+    /// One word that has all of its units, until the last of them comes back.
+    #[cfg(feature = "redis")]
+    pub(crate) fn in_one_word(&self, now: u64) -> u64 {
+        if self.past.has_ended(now) {
+            return self.word;
+        }
+        Segment { units: self.past.units_after(self.word, now / MILLI), ..Segment::of(self.word) }.word()
+    }
+}

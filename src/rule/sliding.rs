@@ -1,0 +1,205 @@
+use core::time::Duration;
+
+use super::past::{CELLS, CLOSED, MAX_UNITS, Past, Segment};
+use super::{Carry, End, Figures, FixedWindow, MILLI, Receipt, Rule, Saved, Script};
+use crate::claim::Permit;
+use crate::config_error::{ConfigError, or_panic};
+use crate::rate::Rate;
+use crate::refusal::{Reason, Refusal};
+use crate::seal::Sealed;
+use crate::status::Status;
+use crate::store::{Cells, Handle};
+
+/// Never more than so many units in any stretch of one period, and all of them at once if need be.
+///
+/// A unit comes back one period after it was admitted, on the next whole millisecond. Units that were admitted within
+/// one sixteenth of a period come back with the last of them.
+///
+/// ```
+/// use catraca::*;
+/// use core::time::Duration;
+///
+/// let clock = ManualClock::new();
+/// let vendor = Limiter::with_clock(SlidingWindow::new(Rate::per_minute(120)), &clock);
+/// vendor.cost(100).try_acquire()?;
+/// clock.advance(Duration::from_secs(50));
+/// vendor.cost(20).try_acquire()?;
+/// clock.advance(Duration::from_secs(10));
+/// assert_eq!(vendor.remaining(), 100);
+/// # Ok::<(), Refusal>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SlidingWindow {
+    count: u32,
+    period_ms: u32,
+}
+
+impl SlidingWindow {
+    /// At most `rate`'s count in any stretch of its period.
+    ///
+    /// # Panics
+    /// Where [`try_new`](Self::try_new) fails.
+    #[track_caller]
+    pub const fn new(rate: Rate) -> Self {
+        or_panic(Self::try_new(rate))
+    }
+
+    /// At most `rate`'s count in any stretch of its period.
+    ///
+    /// # Errors
+    /// As [`FixedWindow::try_new`].
+    pub const fn try_new(rate: Rate) -> Result<Self, ConfigError> {
+        match FixedWindow::try_new(rate) {
+            Ok(_) => Ok(Self { count: rate.count() as u32, period_ms: rate.period().as_millis() as u32 }),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The count and the period.
+    pub const fn rate(&self) -> Rate {
+        Rate::new(self.count as u64, Duration::from_millis(self.period_ms as u64))
+    }
+
+    /// When a unit that is admitted now comes back.
+    #[inline]
+    fn end_from(&self, now: u64) -> u64 {
+        now.div_ceil(MILLI) + u64::from(self.period_ms)
+    }
+
+    /// The first millisecond of the sixteenth of a period that follows this millisecond's.
+    #[inline(never)]
+    fn next_sixteenth(&self, ms: u64) -> u64 {
+        let (period, parts) = (u64::from(self.period_ms), CELLS as u64);
+        ((ms * parts / period + 1) * period).div_ceil(parts)
+    }
+
+    /// The word with `cost` more. A segment's end never goes back, so units come back in the order that they came.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn add(&self, word: u64, cost: u64, now: u64) -> u64 {
+        let (last, end_ms) = (Segment::of(word), self.end_from(now));
+        if !last.is_live(now) {
+            return Segment { end_ms, units: cost }.word();
+        }
+        if word < CLOSED && (end_ms <= last.end_ms || end_ms < self.next_sixteenth(last.end_ms)) {
+            return Segment { end_ms: end_ms.max(last.end_ms), units: last.units.saturating_add(cost) }
+                .word();
+        }
+        // Whoever closed the word has seen the next sixteenth begin, even if this reading is older.
+        let next = Segment { end_ms: end_ms.max(self.next_sixteenth(last.end_ms)), units: cost }.word();
+        if last.units == 0 { next } else { next + CLOSED }
+    }
+
+    #[inline(never)]
+    fn wait(&self, word: u64, past: &Past, cost: u64, now: u64) -> u64 {
+        let mut until_ms = past.next_end(word, now / MILLI);
+        while past.units_after(word, until_ms) + cost > self.count.into() {
+            until_ms = past.next_end(word, until_ms);
+        }
+        until_ms * MILLI - now
+    }
+}
+
+impl Sealed for SlidingWindow {}
+
+impl Rule for SlidingWindow {
+    type Permit<P: Handle> = Permit<P>;
+    type Ring = Cells;
+
+    const HAS_PAST: bool = true;
+    const SCRIPT: Script = Script { kind: "sliding", lua: include_str!("sliding.lua"), has_leases: false };
+    const CARRY: Carry = Carry::Repeatedly;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn charge(
+        &self,
+        word: u64,
+        cost: u64,
+        now: impl FnOnce() -> u64,
+        past: impl FnOnce() -> Past,
+    ) -> Result<Receipt, Refusal> {
+        if cost > u64::from(self.count) {
+            return Err(Refusal::untimed(Reason::TooLarge));
+        }
+        let now = now();
+        if Segment::of(word).is_live(now) {
+            let past = past();
+            if past.units_after(word, now / MILLI) + cost > u64::from(self.count) {
+                return Err(Refusal::timed(Reason::Window, self.wait(word, &{ past }, cost, now)));
+            }
+        }
+        Ok(Receipt { word: self.add(word, cost, now), at: now })
+    }
+
+    /// `segment` is the word or the cell that has the charge.
+    fn end(&self, segment: u64, cost: u64, receipt: Receipt, _: End, now: impl FnOnce() -> u64) -> u64 {
+        let (Segment { end_ms, units }, charged) = (Segment::of(segment), Segment::of(receipt.word));
+        // A debt that has saturated may be more than any refund would pay.
+        let has_saturated = units == MAX_UNITS && u64::from(self.count) < MAX_UNITS;
+        if end_ms < charged.end_ms || has_saturated || !charged.is_live(now()) {
+            segment
+        } else {
+            segment - cost.min(units)
+        }
+    }
+
+    fn owe(&self, word: u64, cost: u64, now: impl FnOnce() -> u64) -> u64 {
+        self.add(word, cost, now())
+    }
+
+    fn status(&self, word: u64, now: impl FnOnce() -> u64, past: impl FnOnce() -> Past) -> Status {
+        let now = now();
+        let past = if Segment::of(word).is_live(now) { past() } else { Past::default() };
+        let left = (past.last_end(word) * MILLI).saturating_sub(now);
+        Status::of_count(self.count.into(), past.units_after(word, now / MILLI), Some(left))
+    }
+
+    /// A status does not say when each unit comes back, so they all come back with the last.
+    fn restore(&self, word: u64, saved: Saved, now: u64) -> u64 {
+        let (last, end_ms, units) = (Segment::of(word), saved.end_ms(now), saved.status.used());
+        match last.is_live(now) {
+            _ if saved.left == 0 || units == 0 => word,
+            false => Segment { end_ms, units }.word(),
+            true if word < CLOSED => {
+                Segment { end_ms: end_ms.max(last.end_ms), units: units.max(last.units) }.word()
+            }
+            true => Segment { end_ms: end_ms.max(last.end_ms + 1), units }.word() + CLOSED,
+        }
+    }
+
+    #[inline]
+    fn is_idle(&self, word: u64, now: impl FnOnce() -> u64) -> bool {
+        word == 0 || !Segment::of(word).is_live(now())
+    }
+
+    /// The units stay, and come back no later than one that was admitted now. The store cuts the ring to match, once a
+    /// closed word's units are in it.
+    fn carry(&self, _: &Self, word: u64, now: impl FnOnce() -> u64) -> u64 {
+        let (last, end_ms) = (Segment::of(word), self.end_from(now()));
+        if last.end_ms <= end_ms {
+            word
+        } else {
+            Segment { end_ms, units: if word < CLOSED { last.units } else { 0 } }.word()
+        }
+    }
+
+    fn to_figures(&self) -> Figures {
+        [self.count.into(), self.period_ms.into(), 0, 0, 0]
+    }
+
+    #[inline]
+    fn from_figures([count, period_ms, ..]: Figures) -> Self {
+        Self { count: count as u32, period_ms: period_ms as u32 }
+    }
+
+    fn script_figures(&self, _: u64, figure: &mut dyn FnMut(u64)) {
+        self.to_figures().into_iter().take(2).for_each(figure);
+    }
+
+    fn word_of_stored([end_ms, units, _]: [u64; 3], time: impl Fn(u64) -> u64) -> u64 {
+        if end_ms == 0 {
+            0
+        } else {
+            Segment { end_ms: time(end_ms.saturating_mul(MILLI)) / MILLI, units }.word()
+        }
+    }
+}
