@@ -92,7 +92,7 @@ impl SlidingWindow {
     #[inline(never)]
     fn wait(&self, word: u64, past: &Past, cost: u64, now: u64) -> u64 {
         let mut until_ms = past.next_end(word, now / MILLI);
-        while past.units_after(word, until_ms) + cost > self.count.into() {
+        while past.units_after(word, until_ms) + cost > u64::from(self.count) {
             until_ms = past.next_end(word, until_ms);
         }
         until_ms * MILLI - now
