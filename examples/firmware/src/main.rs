@@ -4,6 +4,8 @@
 #![no_std]
 #![no_main]
 
+mod airtime;
+
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use core::time::Duration;
 
@@ -73,6 +75,10 @@ fn SysTick() {
     if TICKS.load(SeqCst) < LAST_TICK - 1 {
         add(&TICKS, true);
         flood(&COUNTS[1]);
+        // Seldom, or it would take all the room as soon as there is any.
+        if TICKS.load(SeqCst).is_multiple_of(3) {
+            airtime::transmit(1);
+        }
         assert!(RATES.contains(&RETUNED.current_rule()) && RETUNED.try_acquire().is_ok());
     }
 }
@@ -86,6 +92,7 @@ fn main() -> ! {
     timer.enable_counter();
     while TICKS.load(SeqCst) < LAST_TICK - 1 {
         flood(&COUNTS[0]);
+        airtime::transmit(0);
         RETUNED.set_rule(RATES[COUNTS[0].calls.load(SeqCst) as usize % 2]);
     }
     timer.disable_interrupt();
@@ -102,6 +109,9 @@ fn main() -> ! {
     assert_eq!(frames[0] + frames[1], 20 * 3 * PORTS as u64);
     assert_eq!(FRAMES.live_keys(), PORTS);
     assert_eq!(RETUNED.current_rule().burst() - RETUNED.remaining(), calls[1]);
+    let (busiest_hour, airtime) = airtime::audit();
+    hprintln!("airtime: {} ms in the busiest hour, {} ms in all", busiest_hour, airtime);
+    assert!(busiest_hour <= 36_000 && airtime > 5 * 36_000);
     let key: [u8; 96] = core::array::from_fn(|at| at as u8);
     let stuttered: [u8; 128] = core::array::from_fn(|at| key[if at < 64 { at } else { at - 32 }]);
     let hash = |bytes: &[u8]| Seed::new(1).hash_key(str::from_utf8(bytes).expect("it is ASCII"));
