@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use axum::serve::ListenerExt;
-use catraca::{Backend, Budget, DefaultClock, Gcra, Limiter, Rate};
+use catraca::{Backend, Cycle, DefaultClock, Gcra, Limiter, Rate};
 
 /// Live keys in each table.
 const KEYS: usize = 100_000;
@@ -30,6 +30,9 @@ struct Arguments {
     /// the messages in a Synergy billing cycle (default 1000000)
     #[argh(option, default = "1_000_000")]
     plan: u64,
+    /// the day of the month on which that cycle starts (default 1)
+    #[argh(option, default = "1")]
+    billing_day: u8,
     /// a Redis URL, to share limits with other gateways
     #[argh(option, default = "\"memory\".into()")]
     redis: String,
@@ -43,7 +46,7 @@ async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     // It serves all the same, and limits on Redis once it can.
     let _ = backend.ready().await.inspect_err(|failure| eprintln!("{failure}"));
     let app = match arguments.policy.trim().to_lowercase().as_str() {
-        "synergy" => synergy::router(Budget::try_new(arguments.plan)?, &backend),
+        "synergy" => synergy::router(Cycle::try_monthly(arguments.plan, arguments.billing_day)?, &backend),
         "zynzap" => zynzap::router(&backend),
         other => return Err(format!("the policy is synergy or zynzap, not {other:?}").into()),
     };

@@ -15,13 +15,13 @@ use crate::KEYS;
 use crate::answer::rejected;
 use crate::caller::{Caller, OwnLimit, authenticate};
 use crate::policies::calls::{Answer, Journey, Message, Owner, Sender};
-use crate::policies::synergy::{Synergy, throttled};
+use crate::policies::synergy::{BRASILIA, Synergy, throttled};
 
 struct App {
     policy: Synergy<DefaultClock, UtcClock>,
-    plan: Budget,
-    /// Stands in for the billing system: what each organization has bought, as a budget's count.
-    top_ups: Shared<Keyed<String, Budget>>,
+    plan: Cycle,
+    /// Stands in for the billing system: what each organization has bought in this cycle, as a count.
+    top_ups: Shared<Keyed<String, Cycle, UtcClock>>,
     /// The Instagram accounts that have answered this server today, as full windows.
     known: Keyed<(String, String), FixedWindow>,
 }
@@ -79,8 +79,11 @@ impl App {
         Message { org, api_key, id, location: "here", owner, sender, plan: self.plan }
     }
 
-    async fn volume(&self, org: &str) -> Result<Budget, Answer> {
-        Ok(Budget::try_new(self.plan.limit() + self.top_ups.key(org).spent().await?).unwrap_or(self.plan))
+    async fn volume(&self, org: &str) -> Result<Cycle, Answer> {
+        Ok(self
+            .plan
+            .try_with_limit(self.plan.limit() + self.top_ups.key(org).spent().await?)
+            .unwrap_or(self.plan))
     }
 }
 
@@ -125,7 +128,7 @@ async fn journey(
     app.policy.identify(message.org, message.api_key, message.owner)?;
     let journey = Journey {
         id: &format!("{}.{name}", caller.account),
-        daily_per_person: FixedWindow::new(Rate::per_day(3)),
+        daily_per_person: Cycle::daily(3),
         hourly: FixedWindow::new(Rate::per_hour(100)),
         reentry: (name == "welcome").then_some(FixedWindow::new(Rate::per_hour(1))),
         breaker: Breaker::new(5, Duration::from_secs(600)),
@@ -152,11 +155,12 @@ async fn management(State(app): Shop, Extension(caller): Extension<Caller>) -> R
     Ok(Json(json!({ "webhooks": [] })))
 }
 
-pub fn router(plan: Budget, backend: &Backend) -> Router {
+pub fn router(plan: Cycle, backend: &Backend) -> Router {
+    let most_bought = Cycle::monthly(1_000_000_000, plan.day().unwrap_or(1)).utc_offset_minutes(BRASILIA);
     let app: &App = Box::leak(Box::new(App {
         policy: Synergy::new(backend, KEYS, DefaultClock, UtcClock::new()),
         plan,
-        top_ups: Keyed::new(Budget::new(1_000_000_000), KEYS).shared("top-ups", backend),
+        top_ups: Keyed::with_clock(most_bought, KEYS, UtcClock::new()).shared("top-ups", backend),
         known: Keyed::new(FixedWindow::new(Rate::per_day(1)), KEYS),
     }));
     let no_own_limits: OwnLimit = |_| None;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use catraca::Budget;
+use catraca::Cycle;
 
 use crate::policies::calls::{Message, Owner, Sender};
 
@@ -15,7 +15,7 @@ pub const SEND: Message<'static> = Message {
     location: "gru",
     owner: Owner::Known,
     sender: Sender::Automated,
-    plan: Budget::new(1_000_000_000),
+    plan: Cycle::monthly(1_000_000_000, 1),
 };
 
 #[derive(Clone, Copy, Default)]

@@ -1,7 +1,8 @@
-//! Floods every row of both policies from two threads, and checks what each let through.
+//! Floods every row of both policies, and each rule that they lack, from two threads, and checks what each let through.
 
 mod flood;
 mod manual_clock;
+mod other_rules;
 #[path = "../policies/mod.rs"]
 mod policies;
 mod real_clock;
@@ -10,8 +11,9 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     catraca::DefaultClock::init();
-    let mut rows: Vec<flood::Row> = real_clock::rows().into_iter().chain(manual_clock::rows()).collect();
-    rows.sort_by_key(|row| (&row.id[..1], row.id.len(), row.id));
+    let mut rows: Vec<flood::Row> =
+        [real_clock::rows(), manual_clock::rows(), other_rules::rows()].into_iter().flatten().collect();
+    rows.sort_by_key(|row| (row.id.starts_with('R'), &row.id[..1], row.id.len(), row.id));
     println!(
         "{:<4} {:<50} {:<7} {:>10} {:>9} {:>13} {:>12}",
         "row", "documented figure", "clock", "offered", "admitted", "allowed", "ns/decision"

@@ -70,13 +70,11 @@ fn ineligible() -> Row {
 pub fn rows() -> Vec<Row> {
     let (synergy, zynzap) = (policy(), Zynzap::new(&Backend::memory(), 100, DefaultClock));
     let call = Call { account: "acme", api_key: "key", own_limit: None, routes: Routes::RpcAndSend };
-    let small_plan = Message { plan: Budget::new(50), ..SEND };
     vec![
         row("S1", "edge: 2,000 in 10 s", 2_000, burst(200_000, || now(synergy.edge(&SEND)).ok())),
         rate("S3", "automated: 64 a second, burst 64", Sender::Automated, (64.0, 64), 0.2),
         rate("S4", "all messages: 80 a second, burst 80", Sender::Attendant, (80.0, 80), 0.0),
         queue("S5", "sends in progress: 200", Sender::Attendant, 200, Duration::from_millis(1_800)),
-        row("S6", "the plan's volume: 50 here", 50, burst(200_000, || now(synergy.admit(&small_plan)).ok())),
         rate("S8", "private replies: 10 % of the rate, 6.4 a second", Sender::PrivateReply, (6.4, 6), 0.0),
         ineligible(),
         row(

@@ -1,6 +1,6 @@
 //! What the policies are asked, and what they answer.
 
-use catraca::{Breaker, Budget, FixedWindow};
+use catraca::{Breaker, Cycle, FixedWindow};
 
 /// A documented refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +30,8 @@ pub struct Message<'a> {
     pub location: &'a str,
     pub owner: Owner,
     pub sender: Sender,
-    /// The organization's plan, with its top-ups.
-    pub plan: Budget,
+    /// The organization's plan with its top-ups, and its billing day.
+    pub plan: Cycle,
 }
 
 /// What an id turns out to be.
@@ -55,7 +55,7 @@ pub enum Sender {
 #[derive(Clone, Copy, Debug)]
 pub struct Journey<'a> {
     pub id: &'a str,
-    pub daily_per_person: FixedWindow,
+    pub daily_per_person: Cycle,
     pub hourly: FixedWindow,
     pub reentry: Option<FixedWindow>,
     pub breaker: Breaker,

@@ -17,6 +17,8 @@ pub const REPLIES: Share = Share::percent(10); // S8
 pub const INELIGIBLE: Breaker = Breaker::new(20, Duration::from_secs(3_600)); // S9
 pub const ENVELOPES: FixedWindow = FixedWindow::new(Rate::per_minute(60)); // S10
 pub const HOLD: Breaker = Breaker::new(1, Duration::from_millis(200)); // S11
+/// Where the days of S6 and S12 begin.
+pub const BRASILIA: i32 = -180;
 
 pub const RATE_LIMIT_HIT: Answer = Answer { code: Code::Text("Rate limit hit"), ..throttled(60) };
 const OUT_OF_VOLUME: Answer = Answer { code: Code::Graph(1_390_006), ..throttled(60) };
@@ -39,7 +41,7 @@ pub enum Row {
 type Two = (String, String);
 type Table<K, R, C> = Shared<Keyed<K, R, C>>;
 
-/// `Calendar` is a clock whose zero is a midnight. The vendor counts S7 and S11 on each server.
+/// `Calendar` is a clock whose zero is the Unix epoch. The vendor counts S7 and S11 on each server.
 #[derive(Debug)]
 pub struct Synergy<C: Clock, Calendar = C> {
     edge: Table<(String, String, String, String), FixedWindow, C>,
@@ -47,23 +49,23 @@ pub struct Synergy<C: Clock, Calendar = C> {
     automated: Shared<Partition<Keyed<Two, Gcra, C>>>,
     total: Table<Two, Gcra, C>,
     queue: Shared<Partition<Keyed<Two, InFlight, C>>>,
-    pub volume: Table<String, Budget, C>,
+    pub volume: Table<String, Cycle, Calendar>,
     tries: Keyed<Two, FixedWindow, C>,
     ineligible: Table<(String, String, String), Breaker, C>,
     envelopes: Table<Two, FixedWindow, C>,
     pub dropped_envelopes: AtomicU64,
     hold: Keyed<Two, Breaker, C>,
-    daily: Table<Two, FixedWindow, Calendar>,
+    daily: Table<Two, Cycle, Calendar>,
     hourly: Table<Two, FixedWindow, C>,
     reentry: Table<Two, FixedWindow, C>,
     journey_breakers: Table<String, Breaker, C>,
 }
 
-impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
+impl<C: Clock + Copy, Calendar: Clock + Copy> Synergy<C, Calendar> {
     /// The volume is money, so while Redis is down every limit refuses.
     pub fn new(backend: &Backend, keys: usize, clock: C, calendar: Calendar) -> Self {
         // Every claim on these tables brings its own rule.
-        let (any_plan, any_cap) = (Budget::new(0), FixedWindow::new(Rate::per_day(1)));
+        let (any_cycle, any_cap) = (Cycle::daily(0), FixedWindow::new(Rate::per_day(1)));
         Self {
             edge: Keyed::with_clock(EDGE, keys, clock).shared("edge", backend),
             management: Keyed::with_clock(MANAGEMENT, keys, clock).shared("management", backend),
@@ -72,13 +74,13 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
                 .shared("automated", backend),
             total: Keyed::with_clock(TOTAL, keys, clock).shared("total", backend),
             queue: Keyed::with_clock(QUEUE, keys, clock).partition(REPLIES).shared("queue", backend),
-            volume: Keyed::with_clock(any_plan, keys, clock).shared("volume", backend),
+            volume: Keyed::with_clock(any_cycle, keys, calendar).shared("volume", backend),
             tries: Keyed::with_clock(TRIES, keys, clock),
             ineligible: Keyed::with_clock(INELIGIBLE, keys, clock).shared("ineligible", backend),
             envelopes: Keyed::with_clock(ENVELOPES, keys, clock).shared("envelopes", backend),
             dropped_envelopes: AtomicU64::new(0),
             hold: Keyed::with_clock(HOLD, keys, clock),
-            daily: Keyed::with_clock(any_cap, keys, calendar).shared("daily", backend),
+            daily: Keyed::with_clock(any_cycle, keys, calendar).shared("daily", backend),
             hourly: Keyed::with_clock(any_cap, keys, clock).shared("hourly", backend),
             reentry: Keyed::with_clock(any_cap, keys, clock).shared("reentry", backend),
             journey_breakers: Keyed::with_clock(INELIGIBLE, keys, clock).shared("journey", backend),
@@ -127,12 +129,12 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
         let queue = if reply { self.queue.part() } else { self.queue.whole() };
         let automated = if reply { self.automated.part() } else { self.automated.whole() };
         let limits = all((
-            self.volume.key(m.org).rule(m.plan).label(Row::Volume), // S6
+            self.volume.key(m.org).rule(m.plan.utc_offset_minutes(BRASILIA)).label(Row::Volume), // S6
             reply.then(|| self.ineligible.key((m.org, m.api_key, m.id))).label(Row::Ineligible), // S9
-            api.then(|| self.hold.key(number)).label(Row::Hold),    // S11
-            queue.key(number).label(Row::Queue),                    // S8, S5
-            api.then(|| automated.key(number)).label(Row::Throughput), // S8, S3
-            self.total.key(number).label(Row::Throughput),          // S4
+            api.then(|| self.hold.key(number)).label(Row::Hold),                                 // S11
+            queue.key(number).label(Row::Queue),                                                 // S8, S5
+            api.then(|| automated.key(number)).label(Row::Throughput),                           // S8, S3
+            self.total.key(number).label(Row::Throughput),                                       // S4
         ));
         match limits.decide().await {
             Ok((_, ineligible, _, slot, _, _)) => Ok((ineligible, slot)),
@@ -170,7 +172,7 @@ impl<C: Clock + Copy, Calendar: Clock> Synergy<C, Calendar> {
         person: &str,
     ) -> Result<impl Settle + use<'_, C, Calendar>, Answer> {
         let caps = all((
-            self.daily.key((journey.id, person)).rule(journey.daily_per_person.aligned()),
+            self.daily.key((journey.id, person)).rule(journey.daily_per_person.utc_offset_minutes(BRASILIA)),
             self.hourly.key((journey.id, "")).rule(journey.hourly),
             journey.reentry.map(|rule| self.reentry.key((journey.id, person)).rule(rule)),
             self.journey_breakers.key(journey.id).rule(journey.breaker),

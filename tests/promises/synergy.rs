@@ -125,7 +125,7 @@ fn run(seed: u64, traffic: Traffic) -> BTreeSet<Name> {
             [0; 4].map(|_| if random.u8(..12) == 0 { "other" } else { "main" });
         let (owner, sender) =
             (*random.choice(traffic.owners).unwrap(), *random.choice(traffic.senders).unwrap());
-        let message = Message { org, api_key, id, location, owner, sender, plan: Budget::new(plan) };
+        let message = Message { org, api_key, id, location, owner, sender, plan: Cycle::monthly(plan, 15) };
         match (world.run(policy.send(&message)), reference.send(&message, ms)) {
             (Ok(permits), Ok(())) => held.push((message, permits)),
             (answer, expected) => {
@@ -214,12 +214,12 @@ proptest! {
             let (at, person) = (random.usize(..2), ["ana", "bia", "caio"][random.usize(..3)]);
             let journey = Journey {
                 id: ["welcome", "cart"][at],
-                daily_per_person: FixedWindow::new(Rate::per_day(daily)),
+                daily_per_person: Cycle::daily(daily),
                 hourly: FixedWindow::new(Rate::per_hour(hourly)),
                 reentry: (at == 0).then_some(FixedWindow::new(Rate::new(1, 3 * HOUR))),
                 breaker: Breaker::new(3, 2 * HOUR),
             };
-            let (today, (streak, until)) = (days.entry((at, person, ms / (24 * H))).or_insert(0), &mut streaks[at]);
+            let (today, (streak, until)) = (days.entry((at, person, (ms + 21 * H) / (24 * H))).or_insert(0), &mut streaks[at]);
             let caps = [*today == daily, hours.used(&at, ms) == hourly, at == 0 && entries.used(&(at, person), ms) == 1, ms < *until];
             refused = std::array::from_fn(|cap| refused[cap] || caps[cap]);
             let entered = world.run(policy.enter(&journey, person));
@@ -235,4 +235,20 @@ proptest! {
         }
         prop_assert_eq!(refused, [true; 4]);
     }
+}
+
+/// The world's time starts at midnight UTC on 1 January.
+#[test]
+fn s6_renews_at_midnight_in_brasilia_on_the_billing_day() {
+    let world = World::new();
+    let policy = Synergy::new(&world.backend, 9, &*world.clock, &*world.clock);
+    let (org, api_key, id, location, plan) = ("acme", "key", "1", "gru", Cycle::monthly(1, 31));
+    let message = Message { org, api_key, id, location, owner: Known, sender: Automated, plan };
+    let [january, february, march] = [30, 58, 89].map(|days| (24 * days + 3) * 3_600_000);
+    let sends = [0, january - 1, january, february - 1, february, march - 1, march].map(|ms| {
+        world.set_millis(ms);
+        world.run(policy.send(&message)).map(drop)
+    });
+    let spent = Err(graph(1_390_006, 60));
+    assert_eq!(sends, [Ok(()), spent, Ok(()), spent, Ok(()), spent, Ok(())]);
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use catraca::{Backend, Budget, DefaultClock, Gcra, Keyed, Reason};
+use catraca::{Backend, Cycle, DefaultClock, Gcra, Keyed, Reason};
 use governor::RateLimiter;
 
 use super::{DEEP, bucket, quota};
@@ -231,7 +231,7 @@ fn synergy() -> Timer {
         let time = |calls| {
             let policy = Synergy::new(&Backend::memory(), NUMBERS as usize, DefaultClock, DefaultClock);
             let send = |id: &String| {
-                let (org, plan) = (&id[id.len() - 3..], Budget::new(1 << 40));
+                let (org, plan) = (&id[id.len() - 3..], Cycle::monthly(1 << 39, 15));
                 let (owner, sender) = (Owner::Known, Sender::Automated);
                 now(policy.send(&Message {
                     org,
