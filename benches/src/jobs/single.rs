@@ -5,7 +5,9 @@ use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use catraca::{Breaker, FixedWindow, Gcra, InFlight, Limiter, Rate};
+use catraca::{
+    Adaptive, Breaker, Cycle, FixedWindow, Gcra, InFlight, Limiter, Rate, RatioBreaker, Share, SlidingWindow,
+};
 use failsafe::CircuitBreaker;
 
 use super::{DEEP, bucket, quota};
@@ -125,6 +127,75 @@ fn window() -> Vec<Contender> {
     ]
 }
 
+/// Each is a million in 2 ms, which no run reaches.
+fn sliding() -> Vec<Contender> {
+    let rate = Rate::new(1_000_000, Duration::from_millis(2));
+    let rate_net = move |algorithm| {
+        move || {
+            rate_net::RateLimiter::builder()
+                .algorithm(algorithm)
+                .quota(1_000_000, rate.period())
+                .build_direct()
+        }
+    };
+    vec![
+        one("catraca", move || Limiter::new(SlidingWindow::new(rate)), |l| l.try_acquire().is_ok()),
+        one("rate-net's counter", rate_net(rate_net::Algorithm::SlidingWindowCounter), |l| {
+            l.check().is_allow()
+        }),
+        one("rate-net's log", rate_net(rate_net::Algorithm::SlidingWindowLog), |l| l.check().is_allow()),
+    ]
+}
+
+fn adaptive() -> Vec<Contender> {
+    let throttle = || {
+        let limiter = throttle_net::AdaptiveLimiter::builder().floor(8).ceiling(200).initial(8);
+        limiter.build(throttle_net::Aimd::new(1, 0.9))
+    };
+    vec![
+        one(
+            "catraca",
+            || Limiter::new(Adaptive::new(8, 200)),
+            |l| l.try_acquire().map(|s| s.success()).is_ok(),
+        ),
+        one("throttle-net", throttle, |l| l.try_acquire().map(|s| s.success()).is_some()),
+    ]
+}
+
+/// Calls of which one in `one_in` fails, against a breaker that pauses at half of 100.
+fn ratio(one_in: u64) -> Vec<Contender> {
+    let outcomes = move |calls, call: &dyn Fn(Result<(), ()>) -> bool| {
+        let mut left = one_in;
+        count(calls, || {
+            left = left.checked_sub(1).unwrap_or(one_in - 1);
+            call(if left == 0 { Err(()) } else { Ok(()) })
+        })
+    };
+    let failsafe = || {
+        let pause = failsafe::backoff::constant(HOUR);
+        let policy = failsafe::failure_policy::success_rate_over_time_window(0.5, 100, 30 * SECOND, pause);
+        failsafe::Config::new().failure_policy(policy).build()
+    };
+    let recloser = || recloser::Recloser::custom().error_rate(0.5).closed_len(100).open_wait(HOUR).build();
+    vec![
+        running(
+            "catraca",
+            || Limiter::new(RatioBreaker::new(Share::percent(50), 100, HOUR)),
+            move |l, calls| {
+                outcomes(calls, &|work| {
+                    l.try_acquire().map(|a| if work.is_ok() { a.success() } else { a.failure() }).is_ok()
+                })
+            },
+        ),
+        running("failsafe", failsafe, move |l, calls| {
+            outcomes(calls, &|work| !matches!(l.call(|| work), Err(failsafe::Error::Rejected)))
+        }),
+        running("recloser", recloser, move |l, calls| {
+            outcomes(calls, &|work| !matches!(l.call(|| work), Err(recloser::Error::Rejected)))
+        }),
+    ]
+}
+
 fn in_flight() -> Vec<Contender> {
     vec![
         one("catraca", || Limiter::new(InFlight::new(200)), |l| l.try_acquire().is_ok()),
@@ -152,6 +223,7 @@ fn breaker() -> Vec<Contender> {
 
 pub fn jobs() -> Vec<Job> {
     let budget = one("catraca", || Limiter::new(catraca::Budget::new(1 << 40)), |l| l.try_acquire().is_ok());
+    let cycle = one("catraca", || Limiter::new(Cycle::monthly(1 << 39, 15)), |l| l.try_acquire().is_ok());
     let add =
         one("an atomic add", || AtomicU64::new(0), |word| word.fetch_add(1, Ordering::AcqRel) < 1 << 40);
     let job = |name: &str, rivals, contenders| Job { name: name.into(), contenders, rivals };
@@ -161,8 +233,13 @@ pub fn jobs() -> Vec<Job> {
         job("Bucket, admit at 7/s", 1, vec![ours(7), governor(7)]),
         job("Bucket, batch of 64", 1, batch()),
         job("Fixed window", 2, window()),
+        job("Sliding window", 2, sliding()),
         job("In flight, acquire and drop", 1, in_flight()),
+        job("Adaptive cap, a success", 1, adaptive()),
         job("Breaker, a success", 2, breaker()),
+        job("Ratio breaker, no failures", 2, ratio(u64::MAX)),
+        job("Ratio breaker, 5 % failures", 2, ratio(20)),
         job("Budget", 0, vec![budget, add]),
+        job("Cycle", 0, vec![cycle]),
     ]
 }
