@@ -76,25 +76,35 @@ impl<P: Handle> Drop for Slot<P> {
 
 /// The permit of a breaker. If it is only dropped it counts as neither outcome, and a probe frees its place.
 #[must_use = "a breaker learns nothing unless this is told `success()` or `failure()`"]
-pub struct Attempt<P: Handle>(Charge<P>);
+pub struct Attempt<P: Handle>(Option<Charge<P>>);
 
 impl<P: Handle> Attempt<P> {
     /// Tells the breaker that the work succeeded, which ends a streak of failures.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn success(mut self) {
-        self.0.end(End::Report(Outcome::Success));
+    pub fn success(self) {
+        self.finish(Outcome::Success);
     }
 
     /// Tells the breaker that the work failed, which starts the pause if enough has.
-    pub fn failure(mut self) {
-        self.0.end(End::Report(Outcome::Failure));
+    pub fn failure(self) {
+        self.finish(Outcome::Failure);
+    }
+
+    /// The charge is taken out first. While the destructor might yet run, the whole permit is kept out of registers.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn finish(mut self, outcome: Outcome) {
+        let charge = self.0.take();
+        core::mem::forget(self);
+        if let Some(mut charge) = charge {
+            charge.end(End::Report(outcome));
+        }
     }
 }
 
 impl<P: Handle> Drop for Attempt<P> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
-        self.0.end(End::Refund);
+        Settle::end(self, End::Refund);
     }
 }
 
@@ -165,17 +175,19 @@ impl<P: Handle> Settle for Slot<P> {
 impl<P: Handle> From<Charge<P>> for Attempt<P> {
     #[inline]
     fn from(charge: Charge<P>) -> Self {
-        Self(charge)
+        Self(Some(charge))
     }
 }
 
 impl<P: Handle> Settle for Attempt<P> {
     type Within<T: Settle> = Held<T>;
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&mut self, end: End) {
-        if !matches!(end, End::Settle(_)) {
-            self.0.end(end);
+        if let Some(charge) = &mut self.0
+            && !matches!(end, End::Settle(_))
+        {
+            charge.end(end);
         }
     }
 }

@@ -157,14 +157,15 @@ impl Rule for Breaker {
 
     #[inline]
     fn holds_room(charged: u64) -> bool {
-        Pause::is_probe(charged)
+        Pause::may_be_open(charged)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&self, word: u64, _: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
-        self.pause.end(word, receipt, end, now, |streak, outcome| match outcome {
+        let failures = self.failures;
+        self.pause.end(word, receipt, end, now, move |streak, outcome| match outcome {
             Outcome::Success => Some(0),
-            Outcome::Failure => Some(streak + 1).filter(|streak| *streak < self.failures),
+            Outcome::Failure => Some(streak + 1).filter(|streak| *streak < failures),
         })
     }
 

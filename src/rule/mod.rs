@@ -98,10 +98,10 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
         word: u64,
         cost: u64,
         now: impl FnOnce() -> u64,
-        past: impl FnOnce() -> Past,
+        past: impl Fn() -> Past,
     ) -> Result<Receipt, Refusal>;
 
-    /// Whether the charge that left this word took any room, which its end may give back.
+    /// Whether the charge that left this word may have taken room, for its end to give back.
     fn holds_room(_charged: u64) -> bool {
         true
     }

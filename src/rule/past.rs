@@ -36,7 +36,7 @@ impl Segment {
 
     #[inline]
     pub(super) fn is_live(self, now: u64) -> bool {
-        now / MILLI < self.end_ms
+        now < self.end_ms * MILLI
     }
 }
 
@@ -47,6 +47,12 @@ pub struct Past(pub(crate) [u64; CELLS]);
 impl Past {
     fn segments(&self) -> impl Iterator<Item = Segment> {
         self.0.iter().map(|cell| Segment::of(*cell))
+    }
+
+    /// No fewer than the units that are out, and quicker to count: it does not ask which have come back.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn units_at_most(&self, word: u64) -> u64 {
+        self.0.iter().fold(word & MAX_UNITS, |units, cell| units + (cell & MAX_UNITS))
     }
 
     /// The units that are still out after this millisecond.

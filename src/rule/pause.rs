@@ -5,6 +5,7 @@ use core::time::Duration;
 
 use super::{DAY, End, Figures, LAST_TIME, MILLI, Outcome, Receipt, Rule, Saved};
 use crate::config_error::{ConfigError, require};
+use crate::cpu::rarely;
 use crate::refusal::{Reason, Refusal};
 use crate::status::Status;
 
@@ -73,10 +74,8 @@ impl State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pause {
     ms: u64,
-    /// The longest that it doubles to, or zero.
-    most_ms: u64,
-    /// Zero for none.
-    probes: u64,
+    /// `| most_ms: 56 | probes: 8 |`, each zero if it is off. In two words, a pause stays in registers.
+    options: u64,
 }
 
 /// A breaker: [`Breaker`](super::Breaker) or [`RatioBreaker`](super::RatioBreaker).
@@ -92,13 +91,13 @@ impl Pause {
         require!(nanos > 0, "the pause is zero: it must be at least 1 ms");
         require!(nanos.is_multiple_of(MILLI as u128), "the pause must be whole milliseconds");
         require!(nanos <= 366 * DAY as u128, "the pause is above 366 days");
-        Ok(Self { ms: pause.as_millis() as u64, most_ms: 0, probes: 0 })
+        Ok(Self { ms: pause.as_millis() as u64, options: 0 })
     }
 
     pub(super) const fn with_probes(self, probes: u64) -> Result<Self, ConfigError> {
         require!(probes > 0, "the number of probes is zero: it must be at least 1");
         require!(probes <= MAX_PROBES, "the number of probes is above 250");
-        Ok(Self { probes, ..self })
+        Ok(Self { options: self.most_ms() << 8 | probes, ..self })
     }
 
     pub(super) const fn with_doubling(self, most: Duration) -> Result<Self, ConfigError> {
@@ -110,7 +109,17 @@ impl Pause {
             most_ms.div_ceil(self.ms) < 1 << MAX_RUN >> 1,
             "the longest pause is 2^30 times the first, or more"
         );
-        Ok(Self { most_ms, ..self })
+        Ok(Self { options: most_ms << 8 | self.places(), ..self })
+    }
+
+    /// The longest that it doubles to.
+    const fn most_ms(self) -> u64 {
+        self.options >> 8
+    }
+
+    /// How many probes may be out.
+    const fn places(self) -> u64 {
+        self.options & 0xff
     }
 
     pub(super) const fn first(self) -> Duration {
@@ -118,31 +127,31 @@ impl Pause {
     }
 
     pub(super) const fn longest(self) -> Option<Duration> {
-        if self.most_ms == 0 { None } else { Some(Duration::from_millis(self.most_ms)) }
+        if self.most_ms() == 0 { None } else { Some(Duration::from_millis(self.most_ms())) }
     }
 
     pub(super) const fn probes(self) -> Option<u64> {
-        if self.probes == 0 { None } else { Some(self.probes) }
+        if self.places() == 0 { None } else { Some(self.places()) }
     }
 
     /// The milliseconds of this pause of a run, counted from 1.
     fn length(self, run: u64) -> u64 {
-        self.ms.saturating_mul(1 << run.saturating_sub(1)).min(self.most_ms.max(self.ms))
+        self.ms.saturating_mul(1 << run.saturating_sub(1)).min(self.most_ms().max(self.ms))
     }
 
     fn next_run(self, state: State) -> u64 {
-        if self.most_ms == 0 { 0 } else { MAX_RUN.min(state.run + 1) }
+        if self.most_ms() == 0 { 0 } else { MAX_RUN.min(state.run + 1) }
     }
 
     fn counted(self, state: State, count: u64, now: u64) -> u64 {
-        let quiet_ms = if state.run == 0 { self.ms } else { self.ms.max(self.most_ms) };
+        let quiet_ms = if state.run == 0 { self.ms } else { self.ms.max(self.most_ms()) };
         State { until_ms: now / MILLI + quiet_ms + 1, count, out: 0, ..state }.word()
     }
 
     /// Whether a trip is more of the last pause, and not a new one. A plain breaker stays in its pause until an
     /// attempt has passed.
     fn is_running(self, state: State, now: u64) -> bool {
-        let is_plain = self.probes == 0 && self.most_ms == 0;
+        let is_plain = self.options == 0;
         state.count == OPEN && state.out == 0 && (is_plain || now < state.until_ms * MILLI)
     }
 
@@ -175,23 +184,30 @@ impl Pause {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn charge(self, word: u64, now: impl FnOnce() -> u64) -> Result<Receipt, Refusal> {
-        if word & UNUSUAL == 0 || word & WIDE == WIDE {
+        if word & UNUSUAL == 0 {
             return Ok(Receipt { word, at: 0 });
         }
-        let (state, now) = (State::of(word), now());
+        let now = now();
+        Ok(Receipt { word: self.charge_unusual(word, now)?, at: now })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn charge_unusual(self, word: u64, now: u64) -> Result<u64, Refusal> {
+        let state = State::of(word);
         match (state.until_ms * MILLI).saturating_sub(now) {
-            0 => Ok(Receipt { word: self.admit(State { until_ms: 0, out: 0, ..state }, now), at: now }),
-            wait if state.out == 0 || (1..=state.out).contains(&self.probes) => {
+            _ if state.count != OPEN => Ok(word),
+            0 => Ok(self.admit(State { until_ms: 0, out: 0, ..state }, now)),
+            wait if state.out == 0 || (1..=state.out).contains(&self.places()) => {
                 Err(Refusal::timed(Reason::Paused, wait))
             }
-            _ => Ok(Receipt { word: self.admit(state, now), at: now }),
+            _ => Ok(self.admit(state, now)),
         }
     }
 
     /// The word that an attempt leaves, once the pause is over.
-    #[inline(never)]
     fn admit(self, state: State, now: u64) -> u64 {
-        match (self.probes, state.run) {
+        match (self.places(), state.run) {
             (0, 0) => state.healthy().word(),
             (0, _) => self.counted(state, 0, now),
             _ => State { until_ms: state.until_ms.max(now / MILLI + self.ms), out: state.out + 1, ..state }
@@ -199,10 +215,10 @@ impl Pause {
         }
     }
 
-    /// Whether the charge that left this word is a probe, which holds a place.
+    /// Whether the charge that left this word may be a probe, which holds a place.
     #[inline]
-    pub(super) fn is_probe(word: u64) -> bool {
-        word & UNUSUAL != 0 && word & WIDE != WIDE
+    pub(super) fn may_be_open(word: u64) -> bool {
+        word & UNUSUAL != 0
     }
 
     /// `count` is what a closed breaker makes of its count and an outcome: `None` starts a pause.
@@ -213,12 +229,31 @@ impl Pause {
         receipt: Receipt,
         end: End,
         now: impl FnOnce() -> u64,
-        count: impl FnOnce(u64, Outcome) -> Option<u64>,
+        count: impl Fn(u64, Outcome) -> Option<u64>,
     ) -> u64 {
         if word & OPEN == 0 && end == End::Report(Outcome::Success) {
             return word;
         }
-        let (state, charged) = (State::of(word), State::of(receipt.word));
+        // A success that only moves a count on.
+        if end == End::Report(Outcome::Success)
+            && (word & UNUSUAL) | ((word ^ receipt.word) >> 14 & TAGS) == 0
+            && let Some(count @ 1..UNUSUAL) = count(word % UNUSUAL, Outcome::Success)
+        {
+            return word - word % UNUSUAL + count;
+        }
+        let charged = receipt.word;
+        rarely(move || self.end_unhealthy(word, charged, end, now, count))
+    }
+
+    fn end_unhealthy(
+        self,
+        word: u64,
+        charged: u64,
+        end: End,
+        now: impl FnOnce() -> u64,
+        count: impl FnOnce(u64, Outcome) -> Option<u64>,
+    ) -> u64 {
+        let (state, charged) = (State::of(word), State::of(charged));
         // A slot that was reused has lost its tag, and dropping its failures would hide an outage.
         if (state.tag != charged.tag && state.tag != 0) || (state.count == OPEN && charged.out == 0) {
             return word;
@@ -254,7 +289,7 @@ impl Pause {
         let (state, wait) =
             (State::of(word), self.charge(word, now).err().and_then(|refusal| refusal.wait()));
         let debt = match state.count {
-            OPEN => state.run.max(self.probes.min(1)) * failures,
+            OPEN => state.run.max(self.places().min(1)) * failures,
             count => state.run * failures + failed(count).min(failures - 1),
         };
         Status { debt, ..wait.map_or(Status::UNLIMITED, |wait| Status::new(u64::MAX, 0, Some(wait))) }
@@ -270,14 +305,14 @@ impl Pause {
         count: fn(u64) -> u64,
     ) -> u64 {
         let (state, pauses) = (State::of(word), saved.status.debt / failures);
-        let run = if self.most_ms == 0 { state.run } else { pauses.clamp(state.run, MAX_RUN) };
+        let run = if self.most_ms() == 0 { state.run } else { pauses.clamp(state.run, MAX_RUN) };
         let count = count(saved.status.debt % failures).max(state.count);
         if saved.left > 0 {
             return State { run, ..State::of(self.trip_for(word, saved.left, now)) }.word();
         }
         match state.count {
             OPEN => State { run, ..state }.word(),
-            _ if pauses > 0 && self.probes > 0 => state.paused(now / MILLI, run).word(),
+            _ if pauses > 0 && self.places() > 0 => state.paused(now / MILLI, run).word(),
             _ if (count, run) != (state.count, state.run) => self.counted(State { run, ..state }, count, now),
             _ => word,
         }
@@ -288,8 +323,8 @@ impl Pause {
     pub(super) fn is_idle(self, word: u64, now: impl FnOnce() -> u64) -> bool {
         let state = State::of(word);
         let kept_ms = match state.count {
-            OPEN if state.run > 0 => self.most_ms.max(self.ms),
-            OPEN if self.probes > 0 => self.ms,
+            OPEN if state.run > 0 => self.most_ms().max(self.ms),
+            OPEN if self.places() > 0 => self.ms,
             _ => 0,
         };
         word & OPEN == 0 || (state.until_ms + kept_ms) * MILLI <= now()
@@ -311,12 +346,12 @@ impl Pause {
 
     /// With the breaker's own two figures.
     pub(super) fn to_figures(self, failures: u64, outcomes: u64) -> Figures {
-        [failures, self.ms, self.probes, self.most_ms, outcomes]
+        [failures, self.ms, self.places(), self.most_ms(), outcomes]
     }
 
     #[inline]
     pub(super) fn from_figures([_, ms, probes, most_ms, _]: Figures) -> Self {
-        Self { ms, most_ms, probes }
+        Self { ms, options: most_ms << 8 | probes }
     }
 
     pub(super) fn word_of_stored([until_ms, marks, count]: [u64; 3], time: impl Fn(u64) -> u64) -> u64 {

@@ -162,17 +162,18 @@ impl Rule for RatioBreaker {
 
     #[inline]
     fn holds_room(charged: u64) -> bool {
-        Pause::is_probe(charged)
+        Pause::may_be_open(charged)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&self, word: u64, _: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
-        self.pause.end(word, receipt, end, now, |count, outcome| {
+        let Self { failures, outcomes, pause } = *self;
+        pause.end(word, receipt, end, now, move |count, outcome| {
             let (failed, seen) =
                 (count / FAILED + u64::from(outcome == Outcome::Failure), count % FAILED + 1);
             match outcome {
-                Outcome::Failure if failed >= self.failures => None,
-                _ if failed == 0 || seen >= self.outcomes => Some(0),
+                Outcome::Failure if failed >= failures => None,
+                _ if failed == 0 || seen >= outcomes => Some(0),
                 _ => Some(failed * FAILED + seen),
             }
         })

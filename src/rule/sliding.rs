@@ -4,6 +4,7 @@ use super::past::{CELLS, CLOSED, MAX_UNITS, Past, Segment};
 use super::{Carry, End, Figures, FixedWindow, MILLI, Receipt, Rule, Saved, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic};
+use crate::cpu::rarely;
 use crate::rate::Rate;
 use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
@@ -67,15 +68,14 @@ impl SlidingWindow {
     }
 
     /// The first millisecond of the sixteenth of a period that follows this millisecond's.
-    #[inline(never)]
-    fn next_sixteenth(&self, ms: u64) -> u64 {
+    fn next_sixteenth(self, ms: u64) -> u64 {
         let (period, parts) = (u64::from(self.period_ms), CELLS as u64);
         ((ms * parts / period + 1) * period).div_ceil(parts)
     }
 
     /// The word with `cost` more. A segment's end never goes back, so units come back in the order that they came.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn add(&self, word: u64, cost: u64, now: u64) -> u64 {
+    #[inline(never)]
+    fn add(self, word: u64, cost: u64, now: u64) -> u64 {
         let (last, end_ms) = (Segment::of(word), self.end_from(now));
         if !last.is_live(now) {
             return Segment { end_ms, units: cost }.word();
@@ -89,13 +89,16 @@ impl SlidingWindow {
         if last.units == 0 { next } else { next + CLOSED }
     }
 
-    #[inline(never)]
-    fn wait(&self, word: u64, past: &Past, cost: u64, now: u64) -> u64 {
-        let mut until_ms = past.next_end(word, now / MILLI);
+    fn judge(&self, word: u64, past: &Past, cost: u64, now: u64) -> Result<(), Refusal> {
+        let mut until_ms = now / MILLI;
         while past.units_after(word, until_ms) + cost > u64::from(self.count) {
             until_ms = past.next_end(word, until_ms);
         }
-        until_ms * MILLI - now
+        if until_ms == now / MILLI {
+            Ok(())
+        } else {
+            Err(Refusal::timed(Reason::Window, until_ms * MILLI - now))
+        }
     }
 }
 
@@ -115,19 +118,20 @@ impl Rule for SlidingWindow {
         word: u64,
         cost: u64,
         now: impl FnOnce() -> u64,
-        past: impl FnOnce() -> Past,
+        past: impl Fn() -> Past,
     ) -> Result<Receipt, Refusal> {
         if cost > u64::from(self.count) {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
         let now = now();
-        if Segment::of(word).is_live(now) {
-            let past = past();
-            if past.units_after(word, now / MILLI) + cost > u64::from(self.count) {
-                return Err(Refusal::timed(Reason::Window, self.wait(word, &{ past }, cost, now)));
-            }
+        if Segment::of(word).is_live(now) && past().units_at_most(word) + cost > u64::from(self.count) {
+            let rule = *self;
+            rarely(move || rule.judge(word, &past(), cost, now))?;
         }
-        Ok(Receipt { word: self.add(word, cost, now), at: now })
+        // On a busy window, nearly every charge is in the same millisecond as the last.
+        let is_alongside =
+            word < CLOSED && now + u64::from(self.period_ms) * MILLI <= Segment::of(word).end_ms * MILLI;
+        Ok(Receipt { word: if is_alongside { word + cost } else { self.add(word, cost, now) }, at: now })
     }
 
     /// `segment` is the word or the cell that has the charge.

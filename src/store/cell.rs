@@ -128,11 +128,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// Changes the word under the claim's `own` rule, or else the store's, giving the key a slot if it has none.
     /// Gives the word that it left.
     pub(super) fn force(self, own: Option<R>, change: impl Fn(R, u64) -> u64) -> Result<u64, Full> {
-        let (word, changes) = self.upsert(|view| {
+        let step = |view: View<R>| {
             let word = change(own.unwrap_or(view.rule), view.word);
             (word, (word, view.changes))
-        })?;
-        if R::CARRY == Carry::Repeatedly && own.is_none() {
+        };
+        let (word, changes) = self.upsert(step)?;
+        if R::CARRY == Carry::Repeatedly && own.is_none() && R::holds_room(word) {
             self.carry_if_changed(changes);
         }
         Ok(word)

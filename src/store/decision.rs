@@ -4,6 +4,7 @@
 //! and leave whatever is unusual to the two slow paths: `check` for a verdict, and `acquire` for a charge.
 
 use super::cell::{Cell, View};
+use super::ring;
 use super::state::marked;
 use super::words::{Found, Full, Words};
 use crate::clock::{Clock, Reading};
@@ -61,12 +62,13 @@ pub struct Record {
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn work_out(self, terms: Terms<R>, view: View<R>, reading: &mut Reading) -> Result<Record, Refusal> {
+        let (words, slot) = (&self.state.words, view.slot);
         let given_back = if R::REFILLS { self.state.ledger.finished() } else { 0 };
         let receipt = terms.rule_or(view.rule).charge(
             view.word,
             terms.cost,
             || reading.of(self.clock),
-            || self.past(view.slot),
+            move || ring::read(words.ring(slot)),
         )?;
         Ok(Record { receipt, before: view.word, changes: view.changes, given_back })
     }

@@ -50,16 +50,28 @@ fn is_unwinding() -> bool {
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn end(self, terms: Terms<R>, record: Record, end: End) {
-        let ended = move |rule: R, word| rule.end(word, terms.cost, record.receipt, end, || self.now());
-        let holds_room = R::holds_room(record.receipt.word);
+        let (receipt, holds_room) = (record.receipt, R::holds_room(record.receipt.word));
         match end {
-            // If the table has filled since the permit was given, the failure has nowhere to be counted.
-            End::Report(Outcome::Failure) => drop(rarely(move || self.force(terms.rule, ended))),
             End::Report(Outcome::Success) => {
-                self.update(move |view| (ended(terms.rule_or(view.rule), view.word), ()));
+                self.update(move |view| {
+                    let rule = terms.rule_or(view.rule);
+                    (
+                        rule.end(view.word, terms.cost, receipt, End::Report(Outcome::Success), move || {
+                            self.now()
+                        }),
+                        (),
+                    )
+                });
             }
-            End::Refund | End::Undo | End::Settle(_) if holds_room => self.give_back(terms, record, end),
-            End::Refund | End::Undo | End::Settle(_) => {}
+            // If the table has filled since the permit was given, the failure has nowhere to be counted.
+            End::Report(Outcome::Failure) => rarely(move || {
+                let _ = self
+                    .force(terms.rule, |rule, word| rule.end(word, terms.cost, receipt, end, || self.now()));
+            }),
+            _ if !holds_room => {}
+            // A breaker's permit seldom holds any, and its destructor must stay small enough to be inlined.
+            _ if !R::holds_room(0) => rarely(move || self.give_back(terms, record, end)),
+            _ => self.give_back(terms, record, end),
         }
         if holds_room {
             self.made_room();
