@@ -5,7 +5,7 @@ use std::vec::Vec;
 use http::{HeaderName, HeaderValue, Request};
 
 use super::{ClientAddr, HoldingBody};
-use crate::claim::{AnyClaim, Attempt, Claim, Permit, Slot, StoreClaim};
+use crate::claim::{AdaptiveSlot, AnyClaim, Attempt, Claim, Permit, Slot, StoreClaim};
 use crate::rule::Rule;
 use crate::store::{Handle, Keyed};
 
@@ -50,6 +50,14 @@ pub trait Holds: Sized {
 }
 
 impl<P: Handle> Holds for Slot<P> {
+    type Body<B> = HoldingBody<B, Self>;
+
+    fn hold<B>(body: B, slot: Option<Self>) -> HoldingBody<B, Self> {
+        HoldingBody::holding(body, slot)
+    }
+}
+
+impl<P: Handle> Holds for AdaptiveSlot<P> {
     type Body<B> = HoldingBody<B, Self>;
 
     fn hold<B>(body: B, slot: Option<Self>) -> HoldingBody<B, Self> {
