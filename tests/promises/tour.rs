@@ -105,3 +105,39 @@ fn owned_permits_outlive_their_scope_and_cross_threads() {
     std::thread::spawn(move || drop(permits)).join().unwrap();
     assert_eq!(left(), (200, 200, 200, 200, [100, 100]));
 }
+
+#[test]
+#[deny(unused_must_use)]
+fn costs_status_and_the_other_rules_compile_and_run() -> Result<(), Refusal> {
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    let tokens = Limiter::new(Gcra::new(Rate::per_minute(60_000), 60_000));
+    let estimate = tokens.cost(4_000).try_acquire()?;
+    estimate.settle(500);
+    tokens.cost(250).charge()?;
+    let (granted, _permit) = tokens.try_acquire_up_to(1_000_000)?;
+    assert!(granted <= 60_000);
+
+    let status: Status = tokens.status();
+    let (_limit, _remaining, _reset): (u64, u64, Option<Duration>) =
+        (status.limit, status.remaining, status.reset);
+    let woken = Limiter::new(tokens.current_rule());
+    woken.restore(status, MINUTE)?;
+    tokens.cost(1_000_000).shadow(|refusal: Refusal| println!("would refuse: {refusal}")).try_acquire()?;
+
+    let vendor = Limiter::new(SlidingWindow::new(Rate::per_minute(120)));
+    vendor.cost(120).try_acquire()?;
+
+    let upstream = Limiter::new(Breaker::new(5, MINUTE).probes(1).doubling(60 * MINUTE));
+    upstream.try_acquire()?.failure();
+    upstream.trip_for(Duration::from_secs_f64(1.5));
+    let _flaky = Limiter::new(RatioBreaker::new(Share::percent(50), 20, MINUTE).probes(1));
+
+    let senders = Limiter::new(Adaptive::new(1, 200));
+    senders.try_acquire()?.success();
+
+    let plan = Limiter::new(Cycle::monthly(10_000, 31).utc_offset_minutes(-180));
+    let _person = Limiter::new(Cycle::daily(3));
+    plan.try_acquire()?;
+    Ok(())
+}

@@ -57,16 +57,39 @@ async fn every_key_expires_but_a_budgets() {
     assert_eq!(hours_left(":breaker:"), Some(2));
 }
 
-/// The dump's times are in the year 2200, so its windows and pauses are still running.
-#[tokio::test]
-async fn a_dump_of_layout_1_opens_whole() {
-    let server = Server::start();
-    include_str!("layout-1.txt").lines().filter(|line| !line.starts_with('#')).for_each(|line| {
+/// A dump's times are in the year 2200, so its windows and pauses are still running.
+async fn with_dump(server: &Server, dump: &str) -> Backend {
+    dump.lines().filter(|line| !line.starts_with('#')).for_each(|line| {
         let words: Vec<&str> = line.split('\t').collect();
         let mut connection = redis::Client::open(server.bare_url()).unwrap().get_connection().unwrap();
         redis::cmd(words[0]).arg(&words[1..]).exec(&mut connection).unwrap();
     });
-    let backend = Backend::from(patient().secret("pepper").connect(server.url()).await.unwrap());
+    Backend::from(patient().secret("pepper").connect(server.url()).await.unwrap())
+}
+
+#[tokio::test]
+async fn a_dump_of_the_other_kinds_opens_whole() {
+    async fn stored(rule: impl Rule, backend: &Backend) -> [u64; 3] {
+        let table = table::<(String, String, u64), _>(rule, "more", backend);
+        table.key(("acme", "key", 5511)).remaining().await.unwrap();
+        let Status { limit, remaining, debt, .. } = table.key(("acme", "key", 5511)).status();
+        [limit, remaining, debt]
+    }
+    let server = Server::start();
+    let backend = &with_dump(&server, include_str!("layout-1-more.txt")).await;
+    let gentle = Breaker::new(10, HOUR).doubling(9 * HOUR);
+    assert_eq!(stored(gentle.probes(2), backend).await, [u64::MAX, 0, 30]);
+    assert_eq!(stored(gentle.probes(3), backend).await, [u64::MAX, u64::MAX, 30]);
+    assert_eq!(stored(RatioBreaker::new(Share::percent(50), 20, HOUR), backend).await[2], 7);
+    assert_eq!(stored(SlidingWindow::new(Rate::per_minute(120)), backend).await, [120, 40, 0]);
+    assert_eq!(stored(Cycle::monthly(12, 1), backend).await, [12, 0, 987_654_321_000]);
+    assert_eq!(stored(Adaptive::new(1, 200), backend).await, [40, 37, 0]);
+}
+
+#[tokio::test]
+async fn a_dump_of_layout_1_opens_whole() {
+    let server = Server::start();
+    let backend = with_dump(&server, include_str!("layout-1.txt")).await;
     type Key = (String, String, u64);
     let key = ("acme", "key", 5511);
     let sends = table::<Key, _>(Gcra::new(Rate::per_second(64), 64), "sends", &backend);
