@@ -14,11 +14,11 @@
 //!
 //! | Kind | What it is | Members |
 //! |---|---|---|
-//! | rule | Pure arithmetic, built in `const` | [`Gcra`], [`FixedWindow`], [`InFlight`], [`Breaker`], [`Budget`] |
+//! | rule | Pure arithmetic, built in `const` | [`Gcra`], [`FixedWindow`], [`SlidingWindow`], [`InFlight`], [`Adaptive`], [`Breaker`], [`RatioBreaker`], [`Budget`], `Cycle` |
 //! | store | Where a rule's state lives | [`Limiter`], [`Keyed`], [`StaticKeyed`], [`Partition`], and any of them [`Shared`] |
 //! | clock | Monotonic nanoseconds | [`DefaultClock`], [`ManualClock`], [`TickClock`], [`UtcClock`], your own [`Clock`] |
 //! | [claim](Claim) | A request not yet made | `&Limiter`, [`StoreClaim`], [`all`] |
-//! | permit | A claim that passed | [`Permit`], [`Slot`], [`Attempt`] |
+//! | permit | A claim that passed | [`Permit`], [`Slot`], [`AdaptiveSlot`], [`Attempt`] |
 //! | [refusal](Refusal) | A claim that did not, and why | [`Reason`] |
 //!
 //! | Feature | Adds |
@@ -27,6 +27,7 @@
 //! | `alloc` | `Keyed`, and permits that own an `Arc` of their store. |
 //! | `critical-section` | Bare-metal targets that lack wide atomics. |
 //! | `serde` | Rules from a configuration file. |
+//! | `calendar` | `Cycle`, a quota for each day or billing month. |
 //! | `tokio` | Async waits, and a clock that follows paused time. |
 //! | `tower` | A layer for axum, hyper and tonic, and the client's address as a key. |
 //! | `backoff` | A client's retries, with `Retry-After`. |

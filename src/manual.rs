@@ -6,6 +6,9 @@ mod readme {}
 #[doc = include_str!("../docs/rules.md")]
 mod rules {}
 
+#[doc = include_str!("../docs/recipes.md")]
+mod recipes {}
+
 #[doc = include_str!("../docs/keys.md")]
 mod keys {}
 

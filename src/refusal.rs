@@ -8,11 +8,11 @@ use core::time::Duration;
 pub enum Reason {
     /// A [`Gcra`](crate::Gcra) bucket holds too little.
     Rate,
-    /// A [`FixedWindow`](crate::FixedWindow) has too little left.
+    /// A [`FixedWindow`](crate::FixedWindow), a [`SlidingWindow`](crate::SlidingWindow) or a `Cycle` has too little left.
     Window,
-    /// Too few [`InFlight`](crate::InFlight) slots are free.
+    /// Too few [`InFlight`](crate::InFlight) or [`Adaptive`](crate::Adaptive) slots are free.
     InFlight,
-    /// A [`Breaker`](crate::Breaker) is in its pause.
+    /// A breaker is in its pause, or has all its probes out.
     Paused,
     /// A [`Budget`](crate::Budget) has too little left.
     Budget,

@@ -33,8 +33,7 @@ impl<P: Handle> Charge<P> {
     }
 }
 
-/// The permit of a [`Gcra`](crate::Gcra), a [`FixedWindow`](crate::FixedWindow) or a
-/// [`Budget`](crate::Budget). Dropping it keeps the charge.
+/// The permit of a bucket, a window, a budget or a cycle. Dropping it keeps the charge.
 pub struct Permit<P: Handle>(Charge<P>);
 
 impl<P: Handle> Permit<P> {

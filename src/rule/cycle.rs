@@ -19,7 +19,7 @@ const LAST_QUARTER: u64 = 8_800_000;
 
 /// A budget that starts again by itself at midnight: each day, or on one day of each month.
 ///
-/// Its clock's zero must be the Unix epoch, as the default clock's and [`UtcClock`](crate::UtcClock)'s are.
+/// Its clock's zero must be the Unix epoch, as the default clock's and `UtcClock`'s are.
 ///
 /// ```
 /// use catraca::*;
