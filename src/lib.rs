@@ -69,7 +69,6 @@ mod share;
 pub mod shared;
 mod status;
 pub mod store;
-#[cfg(feature = "std")]
 pub mod wait;
 
 #[cfg(feature = "redis")]
@@ -98,8 +97,7 @@ pub use status::Status;
 pub use store::Keyed;
 pub use store::{Handle, Key, KeyHasher, Limiter, Partition, Seed, StaticKeyed};
 #[cfg(feature = "tokio")]
-pub use wait::TokioClock;
-#[cfg(feature = "std")]
+pub use wait::{TokioClock, WaitShared};
 pub use wait::{Wait, WaitError};
 
 #[cfg(all(doctest, feature = "std"))]

@@ -4,6 +4,7 @@
 #![cfg(catraca_loom)]
 
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use catraca::*;
@@ -171,6 +172,71 @@ fn a_sliding_window_that_is_shortened_during_a_charge_loses_no_unit_and_keeps_no
         assert!(window.remaining() <= 6);
         clock.advance(Duration::from_millis(1_100));
         assert_eq!(window.remaining(), 9);
+    });
+}
+
+/// Waits with a timer that never fires, so a wake-up that is lost is a deadlock, which loom reports.
+fn woken<C: Claim>(claim: C) -> C::Permit {
+    loom::future::block_on(claim.acquire_with(|_| std::future::pending::<()>())).ok().unwrap()
+}
+
+#[test]
+fn a_freed_slot_reaches_each_of_two_waiters() {
+    model(2, |clock| {
+        let busy = limiter(InFlight::new(1), &clock);
+        let (held, a, b) = (busy.try_acquire().unwrap(), busy.owned(), busy.owned());
+        race(move || drop(woken(a)), || race(move || drop(woken(b)), || drop(held)));
+        assert_eq!(busy.remaining(), 1);
+    });
+}
+
+#[test]
+fn a_waiter_that_is_cancelled_as_it_is_called_passes_its_turn_on() {
+    model(2, |clock| {
+        let busy = limiter(InFlight::new(1), &clock);
+        let (held, behind) = (busy.owned().try_acquire().unwrap(), busy.owned());
+        let mut first = Box::pin(busy.acquire_with(|_| std::future::pending::<()>()));
+        assert!(first.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        race(move || drop(woken(behind)), || race(move || drop(held), || drop(first)));
+    });
+}
+
+#[test]
+fn a_refund_a_reset_and_a_manual_clock_each_wake_a_waiter() {
+    type Bucket = Arc<Limiter<Gcra, Time>>;
+    let lifts: [fn(&Bucket, Permit<Bucket>, &Time); 3] =
+        [|_, permit, _| permit.refund(), |bucket, _, _| bucket.reset(), |_, _, clock| clock.advance(MINUTE)];
+    for lift in lifts {
+        model(2, move |clock| {
+            let bucket = limiter(Gcra::new(Rate::per_minute(1), 1), &clock);
+            let (permit, claim) = (bucket.owned().try_acquire().unwrap(), bucket.owned());
+            race(move || drop(woken(claim)), || lift(&bucket, permit, &clock));
+            assert_eq!(bucket.remaining(), 0);
+        });
+    }
+}
+
+#[test]
+fn a_new_rule_wakes_a_waiter_in_the_first_50_000_runs() {
+    let mut builder = loom::model::Builder::new();
+    (builder.preemption_bound, builder.max_branches, builder.max_permutations) =
+        (Some(2), 100_000, Some(50_000));
+    builder.check(|| {
+        let busy = limiter(InFlight::new(1), &Time::default());
+        busy.set_rule(InFlight::new(2));
+        busy.set_rule(InFlight::new(1));
+        let (_held, claim) = (busy.try_acquire().unwrap(), busy.owned());
+        race(move || drop(woken(claim)), || busy.set_rule(InFlight::new(2)));
+    });
+}
+
+#[test]
+fn waiters_for_two_caps_in_opposite_orders_do_not_deadlock() {
+    model(2, |clock| {
+        let [a, b] = [0; 2].map(|_| limiter(InFlight::new(1), &clock));
+        let held = all((&a, &b)).try_acquire().unwrap();
+        let (one, other) = (all((a.owned(), b.owned())), all((b.owned(), a.owned())));
+        race(move || drop(woken(one)), || drop((drop(held), woken(other))));
     });
 }
 

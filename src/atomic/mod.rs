@@ -2,6 +2,10 @@
 
 pub use backend::{AtomicU8, AtomicU64, AtomicU128, fence};
 pub use core::sync::atomic::Ordering;
+#[cfg(catraca_loom)]
+pub use loom::sync::Mutex;
+#[cfg(all(feature = "std", not(catraca_loom)))]
+pub use std::sync::Mutex;
 
 #[cfg(catraca_loom)]
 #[path = "modelled.rs"]

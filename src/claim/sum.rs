@@ -12,7 +12,7 @@ use crate::store::{Word, WordId};
 /// The verdict on a claim, or `None` if it names no word twice and `look` can be believed.
 pub(super) fn verdict<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refusal<C::Label>>> {
     let (mut seen, mut position, mut has_repeat) = (Seen::default(), 0, false);
-    claim.each_word(&mut |word| {
+    claim.each_word(&mut |word: &dyn Word| {
         has_repeat = has_repeat || seen.is_repeat(claim, word, position);
         position += 1;
         None
@@ -21,7 +21,7 @@ pub(super) fn verdict<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refu
         return None;
     }
     (seen, position) = (Seen::default(), 0);
-    let refusal = claim.each_word(&mut |word| {
+    let refusal = claim.each_word(&mut |word: &dyn Word| {
         let is_repeat = seen.is_repeat(claim, word, position);
         position += 1;
         if !is_repeat {
@@ -42,7 +42,7 @@ pub(super) fn verdict<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refu
 /// Visits those of the claim's first `count` words that are this one.
 fn each_naming<C: AnyClaim + ?Sized>(claim: &C, id: WordId, count: usize, mut visit: impl FnMut(&dyn Word)) {
     let mut positions = 0..count;
-    claim.each_word(&mut |word| {
+    claim.each_word(&mut |word: &dyn Word| {
         if positions.next().is_some() && word.id() == id {
             visit(word);
         }

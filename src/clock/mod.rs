@@ -80,6 +80,10 @@ pub(crate) fn now(clock: &impl Clock) -> u64 {
 pub struct Reading(Option<u64>);
 
 impl Reading {
+    pub(crate) const fn at(nanos: u64) -> Self {
+        Self(Some(nanos))
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn of(&mut self, clock: &impl Clock) -> u64 {
         match self.0 {

@@ -46,9 +46,7 @@ pub(crate) fn poll_read<T>(
     context: &Context<'_>,
 ) -> Poll<Option<Result<T, RedisFailure>>> {
     if sent.is_none() {
-        let mut first = Pass::default();
-        through(&mut first);
-        if !first.lacks_round {
+        if !Pass::meets_redis(|pass| drop(through(pass))) {
             return Poll::Ready(None);
         }
         sent.insert(pass(Box::default(), Stage::List, &through).0).send(Operation::Read)?;

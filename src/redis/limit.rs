@@ -60,7 +60,9 @@ impl RemoteLimit {
     ) -> Result<(Option<S::Plan>, Box<Entries>), Refusal> {
         let first = round.next;
         round.on_failure = round.on_failure.max(Some(on_failure));
-        if let Some(refusal) = local.each_word(at, terms, &mut |word| self.meet(word, names, round)) {
+        if let Some(refusal) =
+            local.each_word(at, terms, &mut |word: &dyn Word| self.meet(word, names, round))
+        {
             return Err(refusal);
         }
         let is_decided_locally = round.stage == Stage::FallBack
@@ -93,7 +95,7 @@ impl RemoteLimit {
         round: &mut Round,
     ) -> u64 {
         let mut room = u64::MAX;
-        let no_share = local.each_word(at, Terms { cost: 1, rule }, &mut |word| {
+        let no_share = local.each_word(at, Terms { cost: 1, rule }, &mut |word: &dyn Word| {
             self.meet(word, names, round);
             let at = round.next - 1;
             if let Some((state, now)) = (round.stage == Stage::Learn).then(|| round.state(at)).flatten() {
@@ -107,7 +109,7 @@ impl RemoteLimit {
     /// `Store::status`, by Redis's last reply.
     pub(crate) fn status<S: Store>(&self, local: &S, at: S::Address, rule: Option<S::Rule>) -> Status {
         let mut part: Option<Status> = None;
-        let no_share = local.each_word(at, Terms { cost: 1, rule }, &mut |word| {
+        let no_share = local.each_word(at, Terms { cost: 1, rule }, &mut |word: &dyn Word| {
             let (state, now) = self.heard.with_unstored(word.id(), |unstored| {
                 let (remembered, now) = word.read();
                 (unstored.map_or(remembered, Snapshot::of), now)
@@ -182,6 +184,10 @@ impl RemoteLimit {
             self.redis.send(Call::ending(operation, entry, *receipt));
             self.heard.doubt(entry.id);
         }
+        // The memory does not follow a refund, so the first who waits on it must ask again.
+        if S::Rule::IS_METERED {
+            charged.entries.iter().for_each(|entry| crate::wait::doubt(entry.id));
+        }
     }
 
     fn entries<S: Store>(
@@ -191,7 +197,7 @@ impl RemoteLimit {
         terms: Terms<S::Rule>,
     ) -> Vec<Arc<Entry>> {
         let mut entries = Vec::new();
-        local.each_word(at, terms, &mut |word| {
+        local.each_word(at, terms, &mut |word: &dyn Word| {
             entries.push(self.entry(word, names));
             None
         });

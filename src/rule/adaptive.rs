@@ -121,6 +121,7 @@ impl Rule for Adaptive {
 
     const IS_METERED: bool = false;
     const ROOMIEST: u64 = MAX_SLOTS << 16;
+    const REASON: Reason = Reason::InFlight;
     const SCRIPT: Script = Script {
         kind: "adaptive",
         lua: concat!(include_str!("leases.lua"), include_str!("adaptive.lua")),

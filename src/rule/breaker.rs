@@ -4,7 +4,7 @@ use super::pause::{OPEN, Pause, Pausing};
 use super::{Carry, End, Figures, Outcome, Past, Receipt, Rule, Saved, Script};
 use crate::claim::Attempt;
 use crate::config_error::{ConfigError, or_panic, require};
-use crate::refusal::Refusal;
+use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
 use crate::status::Status;
 use crate::store::Handle;
@@ -137,6 +137,7 @@ impl Rule for Breaker {
     type Ring = ();
 
     const IS_METERED: bool = false;
+    const REASON: Reason = Reason::Paused;
     const SCRIPT: Script = Script {
         kind: "breaker",
         lua: concat!(include_str!("pause.lua"), include_str!("breaker.lua")),

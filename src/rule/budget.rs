@@ -70,6 +70,7 @@ impl Rule for Budget {
     type Permit<P: Handle> = Permit<P>;
     type Ring = ();
 
+    const REASON: Reason = Reason::Budget;
     const SCRIPT: Script = Script { kind: "budget", lua: include_str!("budget.lua"), has_leases: false };
 
     #[cfg_attr(not(debug_assertions), inline(always))]

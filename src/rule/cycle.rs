@@ -181,6 +181,7 @@ impl Rule for Cycle {
     type Permit<P: Handle> = Permit<P>;
     type Ring = ();
 
+    const REASON: Reason = Reason::Window;
     const SCRIPT: Script = Script { kind: "cycle", lua: include_str!("cycle.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
 
@@ -227,6 +228,11 @@ impl Rule for Cycle {
         let is_over = saved.left == 0 || (saved.left < 4 * QUARTER && self.left(state, now) > DAY / 2);
         let spent = saved.status.used();
         if is_over || spent <= state.spent { word } else { State { spent, ..state }.word() }
+    }
+
+    /// For a month, the shortest.
+    fn lap(&self) -> u64 {
+        if self.day == 0 { DAY } else { 28 * DAY }
     }
 
     #[inline]

@@ -222,6 +222,7 @@ impl Rule for Gcra {
     type Permit<P: Handle> = Permit<P>;
     type Ring = ();
 
+    const REASON: Reason = Reason::Rate;
     const SCRIPT: Script = Script { kind: "gcra", lua: include_str!("gcra.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
     const REFILLS: bool = true;
@@ -277,6 +278,15 @@ impl Rule for Gcra {
 
     fn restore(&self, word: u64, saved: Saved, now: u64) -> u64 {
         if saved.left == 0 { word } else { word.max(now + saved.left) }
+    }
+
+    fn lap(&self) -> u64 {
+        self.grid.span(0, self.burst)
+    }
+
+    /// `at_most` is someone else's ceiling, which holds over any stretch exactly.
+    fn makes_up(&self) -> bool {
+        self.added_nanos == 0
     }
 
     #[inline]

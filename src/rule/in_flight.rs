@@ -80,6 +80,7 @@ impl Rule for InFlight {
     type Ring = ();
 
     const IS_METERED: bool = false;
+    const REASON: Reason = Reason::InFlight;
     const SCRIPT: Script = Script {
         kind: "slots",
         lua: concat!(include_str!("leases.lua"), include_str!("in_flight.lua")),

@@ -36,7 +36,7 @@ pub use window::FixedWindow;
 use crate::claim::{Charge, Settle};
 use crate::clock::nanos;
 use crate::config_error::ConfigError;
-use crate::refusal::Refusal;
+use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
 use crate::share::Share;
 use crate::status::Status;
@@ -86,6 +86,9 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     /// A word that refuses only what every word does.
     const ROOMIEST: u64 = 0;
 
+    /// Why it refuses when it has too little room.
+    const REASON: Reason;
+
     /// Its arithmetic on Redis.
     const SCRIPT: Script;
 
@@ -119,6 +122,16 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
 
     /// The word, made no looser than a state that was saved.
     fn restore(&self, word: u64, saved: Saved, now: u64) -> u64;
+
+    /// The nanoseconds in which time brings back its whole capacity, or zero if it does not.
+    fn lap(&self) -> u64 {
+        0
+    }
+
+    /// Whether its waiters may make up for a late timer.
+    fn makes_up(&self) -> bool {
+        false
+    }
 
     /// Whether a table may give this word's slot to another key.
     fn is_idle(&self, word: u64, now: impl FnOnce() -> u64) -> bool;

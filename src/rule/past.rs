@@ -141,6 +141,11 @@ impl Snapshot {
         Ok(Self { word: word - CLOSED, ..self })
     }
 
+    #[cfg(feature = "std")]
+    pub(crate) fn status(self, rule: impl Rule, now: u64) -> crate::status::Status {
+        rule.status(self.word, || now, || self.past)
+    }
+
     /// One word that has all of its units, until the last of them comes back.
     #[cfg(feature = "redis")]
     pub(crate) fn in_one_word(&self, now: u64) -> u64 {

@@ -4,7 +4,7 @@ use super::pause::{Pause, Pausing};
 use super::{Carry, End, Figures, Outcome, Past, Receipt, Rule, Saved, Script};
 use crate::claim::Attempt;
 use crate::config_error::{ConfigError, or_panic, require};
-use crate::refusal::Refusal;
+use crate::refusal::{Reason, Refusal};
 use crate::seal::Sealed;
 use crate::share::Share;
 use crate::status::Status;
@@ -142,6 +142,7 @@ impl Rule for RatioBreaker {
     type Ring = ();
 
     const IS_METERED: bool = false;
+    const REASON: Reason = Reason::Paused;
     const SCRIPT: Script = Script {
         kind: "ratio",
         lua: concat!(include_str!("pause.lua"), include_str!("ratio_breaker.lua")),

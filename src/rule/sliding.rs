@@ -109,6 +109,7 @@ impl Rule for SlidingWindow {
     type Ring = Cells;
 
     const HAS_PAST: bool = true;
+    const REASON: Reason = Reason::Window;
     const SCRIPT: Script = Script { kind: "sliding", lua: include_str!("sliding.lua"), has_leases: false };
     const CARRY: Carry = Carry::Repeatedly;
 
@@ -168,6 +169,10 @@ impl Rule for SlidingWindow {
             }
             true => Segment { end_ms: end_ms.max(last.end_ms + 1), units }.word() + CLOSED,
         }
+    }
+
+    fn lap(&self) -> u64 {
+        u64::from(self.period_ms) * MILLI
     }
 
     #[inline]

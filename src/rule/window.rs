@@ -125,6 +125,7 @@ impl Rule for FixedWindow {
     type Permit<P: Handle> = Permit<P>;
     type Ring = ();
 
+    const REASON: Reason = Reason::Window;
     const SCRIPT: Script = Script { kind: "window", lua: include_str!("window.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;
 
@@ -187,6 +188,10 @@ impl Rule for FixedWindow {
         }
         let used = if state.is_open(|| now) { used.max(state.used) } else { used };
         State { end_ms: saved.end_ms(now).max(state.end_ms), used }.word()
+    }
+
+    fn lap(&self) -> u64 {
+        u64::from(self.period_ms) * MILLI
     }
 
     #[inline]

@@ -208,7 +208,11 @@ impl<S: Store> Store for Shared<S> {
         terms: Terms<S::Rule>,
         visit: &mut Visitor<'_>,
     ) -> Option<Refusal> {
-        if self.is_remote() { None } else { self.local.each_word(at.local, terms, visit) }
+        if self.is_remote() && !visit.wants_remembered() {
+            None
+        } else {
+            self.local.each_word(at.local, terms, visit)
+        }
     }
 }
 

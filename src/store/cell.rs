@@ -7,7 +7,7 @@ use crate::atomic::fence;
 use crate::clock::{Clock, now};
 use crate::cpu::{pause, rarely};
 use crate::rule::past::CLOSED;
-use crate::rule::{Carry, Rule};
+use crate::rule::{Carry, Rule, Snapshot};
 
 /// A word, and the store's rule that goes with it.
 #[derive(Clone, Copy)]
@@ -68,6 +68,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             };
             return Some((found, View { word, slot: found.slot, rule, changes }));
         }
+    }
+
+    /// A copy of the state, if its key has one.
+    pub(super) fn snapshot(self) -> Option<Snapshot> {
+        let (_, View { word, slot, .. }) = self.load()?;
+        Some(if R::HAS_PAST { Snapshot { word, past: self.past(slot) } } else { Snapshot::of(word) })
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -185,6 +191,6 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     #[inline]
     pub(super) fn made_room(self) {
-        self.state.made_room(Some(self.hash));
+        self.state.made_room(Some(self.hash), self.clock);
     }
 }

@@ -80,7 +80,23 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn look(self, terms: Terms<R>, reading: &mut Reading) -> Result<Plan, Refusal> {
+    pub(super) fn look(
+        self,
+        terms: Terms<R>,
+        reading: &mut Reading,
+        is_waiting: bool,
+    ) -> Result<Plan, Refusal> {
+        if R::REFILLS
+            && is_waiting
+            && let Some(mut earlier) = self.made_up(terms.rule)
+        {
+            return rarely(move || self.look_as_of(terms, &mut earlier));
+        }
+        self.look_as_of(terms, reading)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look_as_of(self, terms: Terms<R>, reading: &mut Reading) -> Result<Plan, Refusal> {
         if let Some(word) = self.load_unchanged() {
             return self.look_at(word, terms, reading);
         }

@@ -2,11 +2,13 @@
 
 use std::sync::OnceLock;
 
+use super::Gauge;
 use crate::atomic::Ordering::SeqCst;
 use crate::atomic::{AtomicU8, fence};
 
-/// Is given a store's address, and the hash of the word that has more room. With none, any of its words may have.
-pub type Listener = fn(usize, Option<u64>);
+/// Is given a store's address, the hash of the word that has more room, and a way to read it. With no hash, any of
+/// its words may have.
+pub type Listener = fn(usize, Option<u64>, &dyn Gauge);
 
 /// One function serves every store, so that each keeps only a flag.
 static LISTENER: OnceLock<Listener> = OnceLock::new();
@@ -28,9 +30,12 @@ impl Hook {
     }
 
     #[inline]
-    pub(super) fn call(&self, store: usize, hash: Option<u64>) {
+    pub(super) fn call(&self, tell: impl FnOnce(Listener)) {
+        // loom orders only fences as `SeqCst`, where the hardware orders the swap and this load too.
+        #[cfg(catraca_loom)]
+        fence(SeqCst);
         if self.0.load(SeqCst) != 0 {
-            crate::cpu::rarely(move || LISTENER.get().map(|listener| listener(store, hash)));
+            crate::cpu::rarely(move || LISTENER.get().copied().map(tell));
         }
     }
 }

@@ -128,6 +128,14 @@ impl<K, R: Rule, C, H: KeyHasher, const N: usize> StaticKeyed<K, R, N, C, H> {
 }
 
 impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
+    /// Lets at most so many wait for each key at a time. One more gets [`WaitError::Crowded`](crate::WaitError) at once.
+    /// Without `std` nobody stands in line, and this does nothing.
+    #[must_use]
+    pub const fn max_waiters(mut self, waiters: u32) -> Self {
+        self.state.max_waiters = waiters;
+        self
+    }
+
     /// The keys whose state the table must keep now. It reads every slot, so it is for a dashboard and
     /// not for each request.
     pub fn live_keys(&self) -> usize {
@@ -148,7 +156,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
 
     /// Resets every key. It visits every slot, and decisions go on meanwhile. In-flight slots stay held.
     pub fn reset_all(&self) {
-        self.state.reset_all();
+        self.state.reset_all(&self.clock);
     }
 }
 

@@ -39,6 +39,14 @@ impl<R: Rule, C> Limiter<R, C> {
         Self { state: State::new(rule, OneWord::new()), clock }
     }
 
+    /// Lets at most so many wait for this limit at a time. One more gets [`WaitError::Crowded`](crate::WaitError) at once.
+    /// Without `std` nobody stands in line, and this does nothing.
+    #[must_use]
+    pub const fn max_waiters(mut self, waiters: u32) -> Self {
+        self.state.max_waiters = waiters;
+        self
+    }
+
     /// The rule that judges a claim that brings none of its own.
     pub fn current_rule(&self) -> R {
         self.state.rule()

@@ -5,12 +5,15 @@
 
 mod cell;
 mod decision;
+#[cfg(feature = "std")]
+mod gauge;
 mod give_back;
 mod hasher;
 #[cfg(feature = "std")]
 mod hook;
 mod key;
 mod keyed;
+mod late;
 mod limiter;
 mod memory;
 mod partition;
@@ -27,6 +30,8 @@ use core::fmt::Debug;
 use core::ops::Deref;
 
 pub use decision::{Plan, Record, Terms};
+#[cfg(feature = "std")]
+pub use gauge::{Gauge, Outlook};
 pub use hasher::{KeyHasher, Seed};
 #[cfg(feature = "std")]
 pub use hook::Listener;
@@ -34,6 +39,8 @@ pub use key::Key;
 #[cfg(feature = "alloc")]
 pub use keyed::Keyed;
 pub use keyed::{KeyedStore, StaticKeyed};
+#[cfg(feature = "std")]
+pub(crate) use late::MOST_LATE_NANOS;
 pub use limiter::Limiter;
 #[cfg(feature = "alloc")]
 pub use memory::Heap;
@@ -43,7 +50,7 @@ pub use pass::Pass;
 pub use ring::{Cells, Ring};
 pub use state::State;
 pub use table::Table;
-pub use word::{Word, WordId};
+pub use word::{Visit, Visitor, Word, WordId};
 pub use words::{Found, Full, OneWord, Words};
 
 use crate::clock::{Clock, Reading};
@@ -74,9 +81,6 @@ pub trait Handle: Deref<Target: Store<Rule = Self::Rule>> + Clone {
 impl<P: Deref<Target: Store> + Clone> Handle for P {
     type Rule = <P::Target as Store>::Rule;
 }
-
-/// Is shown each word that a claim charges, and says whether that word refuses.
-pub type Visitor<'a> = dyn FnMut(&dyn Word) -> Option<Refusal> + 'a;
 
 /// What a claim asks of its store. A decision is `look` and then `commit`, so that an [`all`](crate::all) can
 /// look at every member before it charges any.
@@ -191,7 +195,7 @@ impl<S: Plain> Store for S {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn look(&self, hash: u64, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Plan, Refusal> {
         let cell = cell(self, hash);
-        cell.look(terms, pass.reading.or(&mut Reading::default(), cell.clock))
+        cell.look(terms, pass.reading.or(&mut Reading::default(), cell.clock), pass.is_waiting)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -215,7 +219,7 @@ impl<S: Plain> Store for S {
     }
 
     fn each_word(&self, hash: u64, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
-        visit(&Asked { cell: cell(self, hash), terms, is_part: false })
+        visit.visit(&Asked { cell: cell(self, hash), terms, is_part: false })
     }
 }
 

@@ -55,8 +55,16 @@ impl Side {
 const NO_SHARE: Refusal = Refusal::untimed(Reason::TooLarge).of_share();
 
 impl<S: Plain<Rule: Divisible>> Partition<S> {
-    pub(super) const fn new(whole: S, share: Share, rule: S::Rule, words: S::Words) -> Self {
-        Self { whole, share, part: State::new(rule, words), is_in_step: AtomicU8::new(0) }
+    pub(super) const fn new(
+        whole: S,
+        share: Share,
+        rule: S::Rule,
+        words: S::Words,
+        max_waiters: u32,
+    ) -> Self {
+        let mut part = State::new(rule, words);
+        part.max_waiters = max_waiters;
+        Self { whole, share, part, is_in_step: AtomicU8::new(0) }
     }
 
     /// The whole's rule.
@@ -115,12 +123,13 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn look(&self, at: Side, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Self::Plan, Refusal> {
         let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
-        let reading = pass.reading.or(&mut own, whole.clock);
+        let (reading, is_waiting) = (pass.reading.or(&mut own, whole.clock), pass.is_waiting);
         if !at.has_part {
-            return Ok((whole.look(terms, reading)?, None));
+            return Ok((whole.look(terms, reading, is_waiting)?, None));
         }
-        let part = self.for_part(terms).and_then(|terms| self.part_cell(at.hash).look(terms, reading));
-        match (part.map_err(Refusal::of_share), whole.look(terms, reading)) {
+        let part =
+            self.for_part(terms).and_then(|terms| self.part_cell(at.hash).look(terms, reading, is_waiting));
+        match (part.map_err(Refusal::of_share), whole.look(terms, reading, is_waiting)) {
             (Ok(part), Ok(whole)) => Ok((whole, Some(part))),
             (part, Err(whole)) => Err(whole.after(part.err())),
             (Err(part), Ok(_)) => Err(part),
@@ -173,9 +182,9 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
 
     fn each_word(&self, at: Side, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
         let part = match at.has_part.then(|| self.for_part(terms)) {
-            Some(Ok(terms)) => {
-                visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true }).map(Refusal::of_share)
-            }
+            Some(Ok(terms)) => visit
+                .visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true })
+                .map(Refusal::of_share),
             Some(Err(no_share)) => Some(no_share),
             None => None,
         };
@@ -192,7 +201,7 @@ impl<S: Plain<Rule: Divisible>> LocalStore for Partition<S> {
 
     fn each_cleared(&self, at: Side, visit: &mut Visitor<'_>) -> Option<Refusal> {
         let terms = Terms { cost: 1, rule: None };
-        let part = visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true });
+        let part = visit.visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true });
         if at.has_part { part } else { merged(part, self.whole.each_word(at.hash, terms, visit)) }
     }
 
@@ -241,7 +250,7 @@ impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> Partition<KeyedStore<K,
 
     /// Resets every key, in the part and in the whole.
     pub fn reset_all(&self) {
-        self.part.reset_all();
+        self.part.reset_all(self.whole.parts().1);
         self.whole.reset_all();
     }
 }

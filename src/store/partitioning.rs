@@ -18,7 +18,8 @@ impl<R: Divisible, C: Clock> Limiter<R, C> {
     /// If the share of the rule comes to nothing.
     pub fn try_partition(self, share: Share) -> Result<Partition<Self>, ConfigError> {
         let rule = self.state.rule().part(share)?;
-        Ok(Partition::new(self, share, rule, OneWord::new()))
+        let max_waiters = self.state.max_waiters;
+        Ok(Partition::new(self, share, rule, OneWord::new(), max_waiters))
     }
 }
 
@@ -29,7 +30,8 @@ impl<K, R: Divisible, C: Clock, H, M: Memory> KeyedStore<K, R, C, H, M> {
     /// If the share of the rule comes to nothing, or the memory cannot be had.
     pub fn try_partition(self, share: Share) -> Result<Partition<Self>, ConfigError> {
         let (rule, words) = (self.state.rule().part(share)?, self.state.words.empty_twin()?);
-        Ok(Partition::new(self, share, rule, words))
+        let max_waiters = self.state.max_waiters;
+        Ok(Partition::new(self, share, rule, words, max_waiters))
     }
 }
 
@@ -47,7 +49,8 @@ impl<C: Clock> Limiter<Gcra, C> {
     #[track_caller]
     pub const fn partition(self, share: Share) -> Partition<Self> {
         let rule = self.state.setting.first.share(share);
-        Partition::new(self, share, rule, OneWord::new())
+        let max_waiters = self.state.max_waiters;
+        Partition::new(self, share, rule, OneWord::new(), max_waiters)
     }
 }
 
@@ -56,7 +59,8 @@ impl<C: Clock> Limiter<FixedWindow, C> {
     #[track_caller]
     pub const fn partition(self, share: Share) -> Partition<Self> {
         let rule = self.state.setting.first.share(share);
-        Partition::new(self, share, rule, OneWord::new())
+        let max_waiters = self.state.max_waiters;
+        Partition::new(self, share, rule, OneWord::new(), max_waiters)
     }
 }
 
@@ -65,7 +69,8 @@ impl<C: Clock> Limiter<InFlight, C> {
     #[track_caller]
     pub const fn partition(self, share: Share) -> Partition<Self> {
         let rule = self.state.setting.first.share(share);
-        Partition::new(self, share, rule, OneWord::new())
+        let max_waiters = self.state.max_waiters;
+        Partition::new(self, share, rule, OneWord::new(), max_waiters)
     }
 }
 
@@ -74,7 +79,8 @@ impl<K, C: Clock, H, const N: usize> StaticKeyed<K, Gcra, N, C, H> {
     #[track_caller]
     pub const fn partition(self, share: Share) -> Partition<Self> {
         let rule = self.state.setting.first.share(share);
-        Partition::new(self, share, rule, Table::new(Inline::new()))
+        let max_waiters = self.state.max_waiters;
+        Partition::new(self, share, rule, Table::new(Inline::new()), max_waiters)
     }
 }
 
@@ -83,7 +89,8 @@ impl<K, C: Clock, H, const N: usize> StaticKeyed<K, FixedWindow, N, C, H> {
     #[track_caller]
     pub const fn partition(self, share: Share) -> Partition<Self> {
         let rule = self.state.setting.first.share(share);
-        Partition::new(self, share, rule, Table::new(Inline::new()))
+        let max_waiters = self.state.max_waiters;
+        Partition::new(self, share, rule, Table::new(Inline::new()), max_waiters)
     }
 }
 
@@ -92,6 +99,7 @@ impl<K, C: Clock, H, const N: usize> StaticKeyed<K, InFlight, N, C, H> {
     #[track_caller]
     pub const fn partition(self, share: Share) -> Partition<Self> {
         let rule = self.state.setting.first.share(share);
-        Partition::new(self, share, rule, Table::new(Inline::new()))
+        let max_waiters = self.state.max_waiters;
+        Partition::new(self, share, rule, Table::new(Inline::new()), max_waiters)
     }
 }

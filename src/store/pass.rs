@@ -5,6 +5,8 @@ use crate::clock::Reading;
 pub struct Pass {
     /// For those on the default clock.
     pub(crate) reading: Reading,
+    /// Whether the claim is a waiter's, which may make up for a late timer.
+    pub(crate) is_waiting: bool,
     /// For those on Redis. The local stores never touch it.
     #[cfg(feature = "redis")]
     pub(crate) round: Option<std::boxed::Box<crate::redis::Round>>,
@@ -15,6 +17,18 @@ pub struct Pass {
 }
 
 impl Pass {
+    pub(crate) fn of_a_waiter() -> Self {
+        Self { is_waiting: true, ..Self::default() }
+    }
+
+    /// Whether this pass through a claim meets a member on Redis.
+    #[cfg(feature = "redis")]
+    pub(crate) fn meets_redis(through: impl FnOnce(&mut Self)) -> bool {
+        let mut first = Self::default();
+        through(&mut first);
+        first.lacks_round
+    }
+
     /// Looks at members whose refusal does not count. It gives `None` if an earlier pass of this decision has given
     /// their refusal, and fails only for want of a round.
     #[inline]

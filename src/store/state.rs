@@ -15,7 +15,7 @@ use super::ring;
 use super::setting::{Busy, Setting};
 use super::words::{Found, Words};
 use crate::atomic::Ordering::SeqCst;
-use crate::atomic::fence;
+use crate::atomic::{AtomicU64, fence};
 use crate::clock::{Clock, Reading, now};
 use crate::rule::{Carry, Rule};
 
@@ -29,6 +29,10 @@ pub struct State<R, W> {
     pub(super) ledger: Ledger,
     #[cfg(feature = "std")]
     pub(super) hook: Hook,
+    /// The most waiters in the line for one word.
+    pub(super) max_waiters: u32,
+    /// When a waiter on a bucket last woke.
+    pub(super) woke_at: AtomicU64,
     pub(super) setting: Setting<R>,
     pub(super) words: W,
 }
@@ -58,6 +62,8 @@ impl<R: Rule, W> State<R, W> {
             ledger: Ledger::new(),
             #[cfg(feature = "std")]
             hook: Hook::new(),
+            max_waiters: u32::MAX,
+            woke_at: AtomicU64::new(0),
             setting: Setting::new(rule),
             words,
         }
@@ -83,16 +89,18 @@ impl<R: Rule, W> State<R, W> {
     pub(super) fn address(&self) -> usize {
         core::ptr::from_ref(self).addr()
     }
-
-    /// Tells whoever asked that the word with this hash has more room, or that any may have.
-    #[inline]
-    pub(super) fn made_room(&self, _hash: Option<u64>) {
-        #[cfg(feature = "std")]
-        self.hook.call(self.address(), _hash);
-    }
 }
 
 impl<R: Rule, W: Words> State<R, W> {
+    /// Tells whoever asked that the word with this hash has more room, or that any may have.
+    #[inline]
+    pub(super) fn made_room(&self, _hash: Option<u64>, _clock: &impl Clock) {
+        #[cfg(feature = "std")]
+        self.hook.call(move |listener| {
+            listener(self.address(), _hash, &super::cell::Cell { state: self, clock: _clock, hash: 0 });
+        });
+    }
+
     pub(super) fn set_rule(&self, rule: R, clock: &impl Clock) {
         loop {
             match self.setting.replace(rule) {
@@ -105,7 +113,7 @@ impl<R: Rule, W: Words> State<R, W> {
             }
         }
         self.carry_over(clock);
-        self.made_room(None);
+        self.made_room(None, clock);
     }
 
     /// Finishes the change of rule that is under way, whoever began it.
@@ -136,14 +144,14 @@ impl<R: Rule, W: Words> State<R, W> {
         }
     }
 
-    pub(super) fn reset_all(&self) {
+    pub(super) fn reset_all(&self, clock: &impl Clock) {
         self.words.count_reset();
         self.words.rewrite(|Found { slot, word: stored }| {
             let word = self.bare(stored);
             self.cut_ring(slot, word, 0, || 0);
             stored - word + R::reset(word)
         });
-        self.made_room(None);
+        self.made_room(None, clock);
     }
 }
 

@@ -15,6 +15,26 @@ pub struct WordId {
     pub(crate) hash: u64,
 }
 
+/// Is shown each word that a claim charges. Any function from a word to its refusal is one.
+pub trait Visit {
+    /// Says whether this word refuses.
+    fn visit(&mut self, word: &dyn Word) -> Option<Refusal>;
+
+    /// Whether it is also shown the words that only hold what Redis last said.
+    fn wants_remembered(&self) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut(&dyn Word) -> Option<Refusal>> Visit for F {
+    fn visit(&mut self, word: &dyn Word) -> Option<Refusal> {
+        self(word)
+    }
+}
+
+/// Any [`Visit`].
+pub type Visitor<'a> = dyn Visit + 'a;
+
 /// One word that a claim charges, with the claim's terms, whatever its rule and its store.
 #[expect(clippy::missing_errors_doc, reason = "each error is the refusal")]
 pub trait Word {
@@ -36,6 +56,24 @@ pub trait Word {
     /// Has the store call `listener` from now on, whenever something other than time gives one of its words room.
     #[cfg(feature = "std")]
     fn listen(&self, listener: super::Listener);
+
+    /// The terms' cost.
+    #[cfg(feature = "std")]
+    fn cost(&self) -> u64;
+
+    /// The terms' own rule, unless that is the store's.
+    #[cfg(feature = "std")]
+    fn own_rule(&self) -> Option<crate::rule::Figures>;
+
+    /// Its store, to be read under any terms.
+    #[cfg(feature = "std")]
+    fn gauge(&self) -> &dyn super::Gauge;
+
+    /// The most who may wait for it.
+    fn max_waiters(&self) -> usize;
+
+    /// Notes that a waiter has slept for it, and is about to charge it.
+    fn woke(&self);
 
     /// Whether it is a partition's part.
     fn is_part(&self) -> bool;
@@ -65,14 +103,7 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
     }
 
     fn read(&self) -> (Snapshot, u64) {
-        let mut state = Snapshot::default();
-        if let Some((_, view)) = self.cell.load() {
-            state = if R::HAS_PAST {
-                Snapshot { word: view.word, past: self.cell.past(view.slot) }
-            } else {
-                Snapshot::of(view.word)
-            };
-        }
+        let state = self.cell.snapshot().unwrap_or_default();
         finish_loads();
         (state, self.cell.now())
     }
@@ -89,6 +120,29 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
     #[cfg(feature = "std")]
     fn listen(&self, listener: super::Listener) {
         self.cell.state.hook.set(listener);
+    }
+
+    #[cfg(feature = "std")]
+    fn cost(&self) -> u64 {
+        self.terms.cost
+    }
+
+    #[cfg(feature = "std")]
+    fn own_rule(&self) -> Option<crate::rule::Figures> {
+        self.terms.rule.filter(|own| *own != self.cell.state.rule()).map(|own| own.to_figures())
+    }
+
+    #[cfg(feature = "std")]
+    fn gauge(&self) -> &dyn super::Gauge {
+        &self.cell
+    }
+
+    fn max_waiters(&self) -> usize {
+        self.cell.state.max_waiters as usize
+    }
+
+    fn woke(&self) {
+        self.cell.woke();
     }
 
     fn is_part(&self) -> bool {
@@ -110,6 +164,7 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
             let cells = self.cell.state.words.ring(found.slot).iter().zip(heard.past.0);
             cells.for_each(|(cell, heard)| cell.store(heard, crate::atomic::Ordering::Release));
         }
+        self.cell.made_room();
         is_kept
     }
 }

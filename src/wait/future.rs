@@ -4,29 +4,66 @@ use core::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::Waited;
-use super::turn::{Step, Turn};
-use crate::claim::Claim;
+use super::{Step, Waited, Waiter};
+use crate::claim::{AnyClaim, Claim};
 use crate::clock::Clock;
+
+pin_project_lite::pin_project! {
+    /// A wait's deadline and its sleep, on tokio.
+    #[derive(Debug)]
+    pub(super) struct Timer {
+        timeout: Duration,
+        is_started: bool,
+        // `None` if there is none.
+        deadline: Option<Instant>,
+        #[pin]
+        sleep: Option<Sleep>,
+    }
+}
+
+impl Timer {
+    pub(super) fn new(timeout: Duration) -> Self {
+        Self { timeout, is_started: false, deadline: None, sleep: None }
+    }
+
+    /// A wait that passes at once spends the task's budget too, so that a loop of them lets other tasks run.
+    pub(super) fn start(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        if !*this.is_started {
+            ready!(tokio::task::coop::poll_proceed(context)).made_progress();
+            *this.is_started = true;
+            *this.deadline =
+                (*this.timeout != Duration::MAX).then(|| Instant::now().checked_add(*this.timeout)).flatten();
+        }
+        Poll::Ready(())
+    }
+
+    pub(super) fn left(&self) -> Duration {
+        self.deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
+    /// Replaces the sleep. With no time, there is no timer.
+    pub(super) fn sleep(self: Pin<&mut Self>, time: Option<Duration>, context: &mut Context<'_>) -> Poll<()> {
+        let mut timer = self.project().sleep;
+        timer.set(time.map(sleep));
+        timer.as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(context))
+    }
+}
 
 pin_project_lite::pin_project! {
     /// The future of [`Wait::acquire`](crate::Wait::acquire). It needs a tokio runtime with its timer.
     #[derive(Debug)]
     #[must_use = "a future does nothing until it is awaited"]
-    pub struct Acquire<C> {
-        // Before the claim, so that it leaves its lines while the store is still alive.
-        turn: Turn,
-        claim: C,
-        timeout: Duration,
-        start: Option<Instant>,
+    pub struct Acquire<C: AnyClaim> {
+        waiter: Waiter<C>,
         #[pin]
-        timer: Option<Sleep>,
+        timer: Timer,
     }
 }
 
-impl<C> Acquire<C> {
+impl<C: AnyClaim> Acquire<C> {
     pub(super) fn new(claim: C, timeout: Duration) -> Self {
-        Self { turn: Turn::new(), claim, timeout, start: None, timer: None }
+        Self { waiter: Waiter::new(claim), timer: Timer::new(timeout) }
     }
 }
 
@@ -35,14 +72,11 @@ impl<C: Claim> Future for Acquire<C> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Waited<C>> {
         let mut this = self.project();
+        ready!(this.timer.as_mut().start(context));
         loop {
-            let left = this.timeout.saturating_sub(this.start.get_or_insert_with(Instant::now).elapsed());
-            match this.turn.attempt(this.claim, context.waker(), left) {
-                Step::Done(result) => return Poll::Ready(result),
-                Step::Sleep(time) => this.timer.set(Some(sleep(time))),
-            }
-            if let Some(timer) = this.timer.as_mut().as_pin_mut() {
-                ready!(timer.poll(context));
+            match this.waiter.attempt(context.waker(), this.timer.left()) {
+                Step::Done(result) => return Poll::Ready(result.map_err(|(error, _)| error)),
+                Step::Sleep(time) => ready!(this.timer.as_mut().sleep(time, context)),
             }
         }
     }

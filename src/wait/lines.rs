@@ -1,99 +1,117 @@
-//! The lines that waiters stand in, one for each word that is waited on. They live here and not in the
-//! stores, so that a store that nobody waits on pays nothing for them.
+//! Where the lines are kept, and how a store or a manual clock reaches them. They live here and not in the stores, so
+//! that a store that nobody waits on pays nothing for them.
 
-use core::sync::atomic::{AtomicUsize, Ordering};
+use core::ops::Bound;
 use core::task::Waker;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
 
-use crate::store::WordId;
+use super::line::{Key, Limit, Line, Wakers};
+use crate::atomic::Ordering::SeqCst;
+use crate::atomic::{AtomicU8, Mutex, fence};
+use crate::store::{Gauge, WordId};
 
-/// A waiter's place in every line: the lower goes first.
-pub(super) type Ticket = usize;
-
-type Waiters = BTreeMap<(Line, Ticket), Waker>;
-
+#[derive(Default)]
 struct Shard {
-    /// The length of `waiters`, to skip the lock when there are none.
-    standing: AtomicUsize,
-    waiters: Mutex<Waiters>,
+    /// Whether there are any lines, to skip the lock when there are none.
+    is_used: AtomicU8,
+    lines: Mutex<BTreeMap<Key, Line>>,
 }
 
+#[cfg(not(catraca_loom))]
 static SHARDS: [Shard; 64] =
-    [const { Shard { standing: AtomicUsize::new(0), waiters: Mutex::new(BTreeMap::new()) } }; 64];
+    [const { Shard { is_used: AtomicU8::new(0), lines: Mutex::new(BTreeMap::new()) } }; 64];
 
-/// The line for one word. A waiter holds its store, so the address is not reused while it stands in line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Line(pub(super) WordId);
+#[cfg(catraca_loom)]
+loom::lazy_static! {
+    static ref SHARDS: [Shard; 1] = Default::default();
+}
 
-/// What a store calls when a word has more room, or with no hash when any of its words may have.
-pub(super) fn wake(store: usize, hash: Option<u64>) {
-    if let Some(hash) = hash {
-        return Line(WordId { store, hash }).wake_first();
-    }
-    for shard in &SHARDS {
-        let mut from = Some(0);
-        while let Some(line) = from.and_then(|hash| shard.next_line(Line(WordId { store, hash })))
-            && line.0.store == store
-        {
-            line.wake_first();
-            from = line.0.hash.checked_add(1);
-        }
-    }
+fn shard(word: WordId) -> &'static Shard {
+    &SHARDS[((word.store / 8) ^ word.hash as usize) % SHARDS.len()]
 }
 
 impl Shard {
-    fn lock(&self) -> MutexGuard<'_, Waiters> {
-        self.waiters.lock().unwrap_or_else(PoisonError::into_inner)
+    fn is_used(&self) -> bool {
+        self.is_used.load(SeqCst) != 0
     }
 
-    fn next_line(&self, from: Line) -> Option<Line> {
-        self.lock().range((from, 0)..).next().map(|((line, _), _)| *line)
+    fn with<T>(&self, work: impl FnOnce(&mut BTreeMap<Key, Line>, &mut Wakers) -> T) -> T {
+        let mut wakers = Wakers::default();
+        let result = work(&mut self.lines.lock().unwrap_or_else(PoisonError::into_inner), &mut wakers);
+        wakers.to_wake.into_iter().for_each(Waker::wake);
+        result
     }
 }
 
-impl Line {
-    fn shard(self) -> &'static Shard {
-        &SHARDS[((self.0.store / 8) ^ self.0.hash as usize) % SHARDS.len()]
-    }
+/// Whether anyone may be waiting for this word.
+pub(super) fn may_have_line(word: WordId) -> bool {
+    shard(word).is_used()
+}
 
-    fn lock(self) -> MutexGuard<'static, Waiters> {
-        self.shard().lock()
-    }
-
-    fn first(self, waiters: &Waiters) -> Option<(Ticket, &Waker)> {
-        waiters.range((self, 0)..=(self, Ticket::MAX)).next().map(|((_, ticket), waker)| (*ticket, waker))
-    }
-
-    pub(super) fn has_anyone_before(self, ticket: Ticket) -> bool {
-        self.shard().standing.load(Ordering::SeqCst) > 0
-            && self.first(&self.lock()).is_some_and(|(first, _)| first < ticket)
-    }
-
-    pub(super) fn join(self, ticket: Ticket, waker: &Waker) {
-        let mut waiters = self.lock();
-        let replaced = waiters.insert((self, ticket), waker.clone());
-        self.shard().standing.store(waiters.len(), Ordering::SeqCst);
-        // Dropping a waker can drop a task, which may itself leave a line.
-        drop(waiters);
-        drop(replaced);
-    }
-
-    pub(super) fn leave(self, ticket: Ticket) {
-        let mut waiters = self.lock();
-        let removed = waiters.remove(&(self, ticket));
-        self.shard().standing.store(waiters.len(), Ordering::SeqCst);
-        let next = self.first(&waiters).filter(|(first, _)| *first > ticket).map(|(_, waker)| waker.clone());
-        drop(waiters);
-        drop(removed);
-        next.into_iter().for_each(Waker::wake);
-    }
-
-    fn wake_first(self) {
-        if self.shard().standing.load(Ordering::SeqCst) == 0 {
-            return;
+/// Runs `work` on a line, under its lock. A line exists only while someone stands in it.
+pub(super) fn with_line<T>(key: Key, work: impl FnOnce(&mut Line, &mut Wakers) -> T) -> T {
+    let shard = shard(key.word);
+    shard.with(|lines, wakers| {
+        if !shard.is_used() {
+            shard.is_used.store(1, SeqCst);
+            // Pairs with the swap of a word and the load in `made_room`: either whoever makes room comes for the lock,
+            // or `work` sees the room.
+            fence(SeqCst);
         }
-        let first = self.first(&self.lock()).map(|(_, waker)| waker.clone());
-        first.into_iter().for_each(Waker::wake);
+        let line = lines.entry(key).or_default();
+        let result = work(line, wakers);
+        if line.len() == 0 {
+            lines.remove(&key);
+            shard.is_used.store((!lines.is_empty()).into(), SeqCst);
+        }
+        result
+    })
+}
+
+/// What a store calls when a word has more room, or with no hash when its rule or all of its words have changed.
+pub(super) fn made_room(store: usize, hash: Option<u64>, gauge: &dyn Gauge) {
+    let first = WordId { store, hash: hash.unwrap_or(0) };
+    let shards = if hash.is_some() { core::slice::from_ref(shard(first)) } else { &SHARDS[..] };
+    for shard in shards.iter().filter(|shard| shard.is_used()) {
+        shard.with(|lines, wakers| {
+            let is_ours =
+                |key: &Key| key.word.store == store && hash.is_none_or(|hash| key.word.hash == hash);
+            let from = (Bound::Included(Key { word: first, rule: None }), Bound::Unbounded);
+            for (key, line) in lines.range_mut(from).take_while(|(key, _)| is_ours(key)) {
+                match hash {
+                    // Every waiter's turn may have moved.
+                    None => line.wake_until(u64::MAX, wakers),
+                    Some(_) if line.is_one_at_a_time => line.wake_first(wakers),
+                    Some(_) => {}
+                }
+                line.serve(Limit { key: *key, gauge }, wakers);
+            }
+        });
+    }
+}
+
+/// What a manual clock calls when it has been moved.
+pub(super) fn clock_moved(clock: usize, now: u64) {
+    for shard in SHARDS.iter().filter(|shard| shard.is_used()) {
+        shard.with(|lines, wakers| {
+            let on_it = lines.values_mut().filter(|line| line.manual_clock == Some(clock));
+            on_it.for_each(|line| line.wake_until(now, wakers));
+        });
+    }
+}
+
+/// Lets the first in each of a word's lines ask Redis, whatever this server remembers.
+#[cfg(feature = "redis")]
+pub(crate) fn doubt(word: WordId) {
+    if may_have_line(word) {
+        shard(word).with(|lines, wakers| {
+            for (_, line) in
+                lines.range_mut(Key { word, rule: None }..).take_while(|(key, _)| key.word == word)
+            {
+                line.is_in_doubt = true;
+                line.wake_first(wakers);
+            }
+        });
     }
 }

@@ -1,19 +1,40 @@
-//! Waiting for a claim, blocking or async.
+//! Waiting for a claim, and pacing an iterator, a stream, a reader or a writer by one.
 
+#[cfg(feature = "std")]
+mod blocking;
+#[cfg(feature = "tokio")]
+mod future;
+#[cfg(feature = "std")]
+mod line;
+#[cfg(feature = "std")]
 mod lines;
+#[cfg(feature = "tokio")]
+mod shared;
+#[cfg(feature = "std")]
 mod turn;
+#[cfg(not(feature = "std"))]
+mod unlined;
+mod with;
 
 use core::fmt;
 use core::task::Waker;
 use core::time::Duration;
-use std::sync::Arc;
-use std::task::Wake;
-use std::thread::{self, Thread};
-use std::time::Instant;
 
-use crate::claim::{AnyClaim, Claim};
+#[cfg(feature = "tokio")]
+pub use future::{Acquire, TokioClock};
+#[cfg(feature = "redis")]
+pub(crate) use lines::doubt;
+#[cfg(feature = "tokio")]
+pub use shared::{AcquireShared, WaitShared};
+#[cfg(feature = "std")]
+use turn::Turn;
+#[cfg(not(feature = "std"))]
+use unlined::Turn;
+pub use with::AcquireWith;
+
+use crate::claim::{AnyClaim, Claim, acquire_after};
 use crate::refusal::Refusal;
-use turn::{Step, Turn};
+use crate::store::Pass;
 
 /// Why a wait ended without a permit. Nothing was charged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,8 +42,11 @@ use turn::{Step, Turn};
 pub enum WaitError<L = ()> {
     /// Waiting cannot help: the budget is spent, or the cost is too large.
     Hopeless(Refusal<L>),
-    /// The claim cannot pass in the time allowed. It has no refusal if it was only behind earlier waiters.
+    /// The claim cannot pass in the time allowed. The refusal's wait counts the waiters ahead. There is none if it was
+    /// only behind earlier waiters for slots.
     TimedOut(Option<Refusal<L>>),
+    /// The limit has its [`max_waiters`](crate::Limiter::max_waiters) already.
+    Crowded(Refusal<L>),
 }
 
 impl<L: Copy> fmt::Display for WaitError<L> {
@@ -31,6 +55,7 @@ impl<L: Copy> fmt::Display for WaitError<L> {
             Self::Hopeless(refusal) => write!(f, "waiting cannot help: {refusal}"),
             Self::TimedOut(Some(refusal)) => write!(f, "out of time: {refusal}"),
             Self::TimedOut(None) => f.write_str("out of time, behind earlier waiters"),
+            Self::Crowded(refusal) => write!(f, "too many are waiting already: {refusal}"),
         }
     }
 }
@@ -39,10 +64,67 @@ impl<L: Copy + fmt::Debug> core::error::Error for WaitError<L> {}
 
 type Waited<C> = Result<<C as AnyClaim>::Permit, WaitError<<C as AnyClaim>::Label>>;
 
-/// Waiting, for any claim.
+/// Why a waiter gave up, and the refusal behind that.
+type GaveUp<L> = (WaitError<L>, Refusal<L>);
+
+/// What a waiter does next.
+enum Step<C: AnyClaim> {
+    Done(Result<C::Permit, GaveUp<C::Label>>),
+    /// Try again when woken, or after this long.
+    Sleep(Option<Duration>),
+}
+
+impl<C: AnyClaim> Step<C> {
+    /// `left` is `Duration::MAX` where there is no deadline.
+    fn sleep(wait: Option<Duration>, left: Duration) -> Self {
+        Self::Sleep(wait.into_iter().chain((left != Duration::MAX).then_some(left)).min())
+    }
+
+    /// After a refusal that no line will lift. `retry` is for one that names no wait.
+    fn after(refusal: Refusal<C::Label>, retry: Duration, left: Duration) -> Self {
+        match refusal.wait() {
+            _ if refusal.is_final() => Self::Done(Err((WaitError::Hopeless(refusal), refusal))),
+            wait if left.is_zero() || wait > Some(left) => {
+                Self::Done(Err((WaitError::TimedOut(Some(refusal)), refusal)))
+            }
+            wait => Self::sleep(wait.or(Some(retry)), left),
+        }
+    }
+}
+
+/// `try_acquire`, as a waiter makes it.
+fn try_in_turn<C: AnyClaim>(claim: &C) -> Result<C::Permit, Refusal<C::Label>> {
+    acquire_after(claim, claim.look(&mut Pass::of_a_waiter()))
+}
+
+/// A claim and its turn, which it gives up when it is dropped.
+#[derive(Debug)]
+struct Waiter<C: AnyClaim> {
+    claim: C,
+    turn: Turn,
+}
+
+impl<C: AnyClaim> Waiter<C> {
+    fn new(claim: C) -> Self {
+        Self { claim, turn: Turn::default() }
+    }
+
+    fn attempt(&mut self, waker: &Waker, left: Duration) -> Step<C> {
+        self.turn.attempt(&self.claim, waker, left)
+    }
+}
+
+impl<C: AnyClaim> Drop for Waiter<C> {
+    fn drop(&mut self) {
+        self.turn.leave(&self.claim);
+    }
+}
+
+/// Waiting, for any claim in this process.
 ///
 /// A waiter sleeps, and has taken nothing until it returns a permit. Waiters on one limit are served in the
-/// order that they came, whatever their costs. `try_acquire` does not stand in their line.
+/// order that they came, whatever their costs. `try_acquire` does not stand in their line, and without `std` there is
+/// none.
 ///
 /// ```
 /// use catraca::*;
@@ -57,7 +139,8 @@ pub trait Wait: Claim + Sized {
     /// Blocks the thread until the claim passes.
     ///
     /// # Errors
-    /// At once, if waiting cannot help.
+    /// At once, if waiting cannot help or too many are waiting.
+    #[cfg(feature = "std")]
     fn wait(self) -> Waited<Self> {
         self.wait_timeout(Duration::MAX)
     }
@@ -65,19 +148,13 @@ pub trait Wait: Claim + Sized {
     /// Blocks the thread until the claim passes, for at most `timeout`.
     ///
     /// # Errors
-    /// When the time is up; or at once, if the wait is known to be longer or cannot help.
+    /// As [`wait`](Self::wait), and when the time is up; or at once, if the wait is known to be longer.
+    #[cfg(feature = "std")]
     fn wait_timeout(self, timeout: Duration) -> Waited<Self> {
-        std::thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
-        let (start, mut turn) = (Instant::now(), Turn::new());
-        loop {
-            match WAKER.with(|waker| turn.attempt(&self, waker, timeout.saturating_sub(start.elapsed()))) {
-                Step::Done(result) => return result,
-                Step::Sleep(time) => thread::park_timeout(time),
-            }
-        }
+        blocking::wait(self, timeout)
     }
 
-    /// Resolves when the claim passes. Dropping the future cancels the wait.
+    /// Resolves when the claim passes, on tokio. Dropping the future cancels the wait.
     #[cfg(feature = "tokio")]
     fn acquire(self) -> Acquire<Self> {
         self.acquire_timeout(Duration::MAX)
@@ -88,19 +165,23 @@ pub trait Wait: Claim + Sized {
     fn acquire_timeout(self, timeout: Duration) -> Acquire<Self> {
         Acquire::new(self, timeout)
     }
-}
 
-impl<C: Claim> Wait for C {}
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
+    /// Resolves when the claim passes, on any executor and without `std` too. `sleep` gives a future that resolves
+    /// after so long, such as smol's or embassy's `Timer::after`. Dropping the future cancels the wait.
+    ///
+    /// ```
+    /// use catraca::*;
+    ///
+    /// let sends = Limiter::new(Gcra::new(Rate::per_second(200), 1));
+    /// smol::block_on(async {
+    ///     sends.acquire_with(smol::Timer::after).await?;
+    ///     sends.acquire_with(smol::Timer::after).await.map(drop)
+    /// })?;
+    /// # Ok::<(), WaitError>(())
+    /// ```
+    fn acquire_with<S: FnMut(Duration) -> T, T: Future>(self, sleep: S) -> AcquireWith<Self, S, T> {
+        AcquireWith::new(self, sleep)
     }
 }
 
-#[cfg(feature = "tokio")]
-mod future;
-#[cfg(feature = "tokio")]
-pub use future::{Acquire, TokioClock};
+impl<C: Claim> Wait for C {}

@@ -75,8 +75,8 @@ fn the_public_api_compiles_and_runs() -> Result<(), Refusal> {
 }
 
 #[test]
-fn a_limiter_is_120_bytes_and_its_rule_and_a_refusal_is_16() {
-    assert_eq!(size_of::<Limiter<Gcra>>(), size_of::<Gcra>() + 120);
+fn a_limiter_is_128_bytes_and_its_rule_and_a_refusal_is_16() {
+    assert_eq!(size_of::<Limiter<Gcra>>(), size_of::<Gcra>() + 128);
     assert_eq!(size_of::<Refusal>(), 16);
 }
 
@@ -126,7 +126,7 @@ fn costs_status_and_the_other_rules_compile_and_run() -> Result<(), Refusal> {
     tokens.cost(1_000_000).shadow(|refusal: Refusal| println!("would refuse: {refusal}")).try_acquire()?;
 
     let vendor = Limiter::new(SlidingWindow::new(Rate::per_minute(120)));
-    vendor.cost(120).try_acquire()?;
+    vendor.cost(128).try_acquire()?;
 
     let upstream = Limiter::new(Breaker::new(5, MINUTE).probes(1).doubling(60 * MINUTE));
     upstream.try_acquire()?.failure();

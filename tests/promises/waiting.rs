@@ -64,3 +64,39 @@ fn a_waiter_for_a_slot_wakes_when_it_is_freed() {
     });
     assert_eq!((plan.spent(), busy.live_keys()), (800, 0));
 }
+
+#[test]
+fn moving_a_manual_clock_wakes_its_waiters_through_a_clock_that_wraps_it() {
+    struct Ahead;
+    impl Clock for Ahead {
+        fn now_nanos(&self) -> u64 {
+            CLOCK.now_nanos() + 7
+        }
+    }
+    static CLOCK: ManualClock = ManualClock::new();
+    static HOURLY: Limiter<Gcra, Ahead> = Limiter::with_clock(Gcra::new(Rate::per_hour(1), 1), Ahead);
+    let (done, finished) = std::sync::mpsc::channel();
+    for done in [0; 4].map(|_| done.clone()) {
+        thread::spawn(move || done.send(HOURLY.wait().is_ok()));
+    }
+    for _ in 0..4 {
+        assert_eq!(
+            (finished.recv_timeout(PATIENCE), finished.recv_timeout(20 * MILLI).is_ok()),
+            (Ok(true), false)
+        );
+        CLOCK.advance(HOUR);
+    }
+}
+
+#[test]
+fn acquire_with_waits_under_smol_and_on_a_simulated_sleep() {
+    let (sends, start) = (Limiter::new(Gcra::new(Rate::new(1, 10 * MILLI), 1)), DefaultClock.now_nanos());
+    let waits = (0..4).map(|_| sends.acquire_with(smol::Timer::after));
+    assert!(smol::block_on(futures_util::future::join_all(waits)).iter().all(Result::is_ok));
+    assert!(DefaultClock.now_nanos() - start >= 30_000_000);
+
+    let clock = ManualClock::new();
+    let hourly = Limiter::with_clock(Gcra::new(Rate::per_hour(1), 1), &clock);
+    assert!((0..3).all(|_| smol::block_on(hourly.acquire_with(async |time| clock.advance(time))).is_ok()));
+    assert_eq!(u128::from(clock.now_nanos()), 2 * HOUR.as_nanos());
+}

@@ -23,6 +23,7 @@ mod soak;
 #[path = "../promises/synergy.rs"]
 mod synergy;
 mod timelines;
+mod waiting;
 mod world;
 #[path = "../promises/zynzap.rs"]
 mod zynzap;
