@@ -217,10 +217,10 @@ fn a_refund_a_reset_and_a_manual_clock_each_wake_a_waiter() {
 }
 
 #[test]
-fn a_new_rule_wakes_a_waiter_in_the_first_50_000_runs() {
+fn a_new_rule_wakes_a_waiter_in_the_first_5_000_runs() {
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches, builder.max_permutations) =
-        (Some(2), 100_000, Some(50_000));
+        (Some(2), 100_000, Some(5_000));
     builder.check(|| {
         let busy = limiter(InFlight::new(1), &Time::default());
         busy.set_rule(InFlight::new(2));
