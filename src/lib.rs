@@ -96,8 +96,10 @@ pub use status::Status;
 #[cfg(feature = "alloc")]
 pub use store::Keyed;
 pub use store::{Handle, Key, KeyHasher, Limiter, Partition, Seed, StaticKeyed};
+#[cfg(feature = "std")]
+pub use wait::{PaceIterator, Throttled};
 #[cfg(feature = "tokio")]
-pub use wait::{TokioClock, WaitShared};
+pub use wait::{PaceStream, TokioClock, WaitShared};
 pub use wait::{Wait, WaitError};
 
 #[cfg(all(doctest, feature = "std"))]

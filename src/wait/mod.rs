@@ -8,8 +8,16 @@ mod future;
 mod line;
 #[cfg(feature = "std")]
 mod lines;
+#[cfg(feature = "std")]
+mod paced;
 #[cfg(feature = "tokio")]
 mod shared;
+#[cfg(feature = "tokio")]
+mod stream;
+#[cfg(feature = "std")]
+mod throttled;
+#[cfg(feature = "tokio")]
+mod throttled_async;
 #[cfg(feature = "std")]
 mod turn;
 #[cfg(not(feature = "std"))]
@@ -24,8 +32,14 @@ use core::time::Duration;
 pub use future::{Acquire, TokioClock};
 #[cfg(feature = "redis")]
 pub(crate) use lines::doubt;
+#[cfg(feature = "std")]
+pub use paced::{PaceIterator, Paced, TryPaced, Unpaced};
 #[cfg(feature = "tokio")]
 pub use shared::{AcquireShared, WaitShared};
+#[cfg(feature = "tokio")]
+pub use stream::{PaceStream, PacedStream, TryPacedStream};
+#[cfg(feature = "std")]
+pub use throttled::Throttled;
 #[cfg(feature = "std")]
 use turn::Turn;
 #[cfg(not(feature = "std"))]

@@ -24,6 +24,7 @@ mod figures;
 mod keys;
 mod models;
 mod oracle;
+mod pacing;
 mod panics;
 mod races;
 mod ratio;

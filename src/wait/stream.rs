@@ -1,0 +1,118 @@
+//! Streams that take one claim for each item.
+
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
+
+use futures_core::Stream;
+
+use super::future::Timer;
+use super::{Step, Unpaced, Waiter};
+use crate::claim::{AnyClaim, Claim};
+
+/// Paces any stream, on tokio.
+///
+/// ```
+/// use catraca::*;
+/// use futures_util::{StreamExt, stream};
+///
+/// static SENDS: Limiter<Gcra> = Limiter::new(Gcra::new(Rate::per_second(1_000), 1));
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// stream::iter(1..=5).paced(&SENDS).for_each_concurrent(8, async |message| println!("{message}")).await;
+/// # }
+/// ```
+pub trait PaceStream: Stream + Sized {
+    /// Waits for `claim` before it gives each item, and holds the permit until the next is asked for.
+    ///
+    /// # Panics
+    /// The stream does if a wait fails, so as not to end as if it had given every item. For a claim that can run
+    /// out, such as a budget, use [`try_paced`](Self::try_paced).
+    fn paced<C: Claim>(self, claim: C) -> PacedStream<Self, Self::Item, C, C::Permit> {
+        PacedStream { results: self.try_paced(claim) }
+    }
+
+    /// [`paced`](Self::paced), which hands an item back with the error if its wait fails.
+    fn try_paced<C: Claim>(self, claim: C) -> TryPacedStream<Self, Self::Item, C, C::Permit> {
+        let (waiter, timer) = (Waiter::new(claim), Timer::new(Duration::MAX));
+        TryPacedStream { permit: None, items: self, item: None, waiter, timer }
+    }
+}
+
+impl<S: Stream> PaceStream for S {}
+
+pin_project_lite::pin_project! {
+    /// The stream of [`PaceStream::try_paced`], of items `T`, for a claim `C` with permits `P`.
+    #[must_use = "a stream does nothing until it is polled"]
+    pub struct TryPacedStream<S, T, C: AnyClaim, P> {
+        permit: Option<P>,
+        #[pin]
+        items: S,
+        // The one that is being waited for.
+        item: Option<T>,
+        waiter: Waiter<C>,
+        #[pin]
+        timer: Timer,
+    }
+}
+
+impl<S: Stream<Item = T>, T, C: Claim<Permit = P>, P> Stream for TryPacedStream<S, T, C, P> {
+    type Item = Result<T, Unpaced<T, C::Label>>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let mut this = self.project();
+        if this.item.is_none() {
+            *this.permit = None;
+            let Some(item) = ready!(this.items.poll_next(context)) else { return Poll::Ready(None) };
+            *this.item = Some(item);
+            this.timer.set(Timer::new(Duration::MAX));
+        }
+        ready!(this.timer.as_mut().start(context));
+        let result = loop {
+            match this.waiter.attempt(context.waker(), Duration::MAX) {
+                Step::Done(result) => break result.map(|permit| *this.permit = Some(permit)),
+                Step::Sleep(time) => ready!(this.timer.as_mut().sleep(time, context)),
+            }
+        };
+        Poll::Ready(this.item.take().map(|item| match result {
+            Ok(()) => Ok(item),
+            Err((error, _)) => Err(Unpaced { item, error }),
+        }))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let ((least, most), held) = (self.items.size_hint(), usize::from(self.item.is_some()));
+        (least.saturating_add(held), most.and_then(|most| most.checked_add(held)))
+    }
+}
+
+impl<S, T, C: AnyClaim, P> fmt::Debug for TryPacedStream<S, T, C, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TryPacedStream").finish_non_exhaustive()
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// The stream of [`PaceStream::paced`].
+    #[derive(Debug)]
+    #[must_use = "a stream does nothing until it is polled"]
+    pub struct PacedStream<S, T, C: AnyClaim, P> {
+        #[pin]
+        results: TryPacedStream<S, T, C, P>,
+    }
+}
+
+impl<S: Stream<Item = T>, T, C: Claim<Permit = P>, P> Stream for PacedStream<S, T, C, P> {
+    type Item = T;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<T>> {
+        let result = ready!(self.project().results.poll_next(context));
+        Poll::Ready(result.map(|result| result.unwrap_or_else(|unpaced| unpaced.panic())))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.results.size_hint()
+    }
+}

@@ -1,0 +1,139 @@
+//! Readers and writers that take one unit for each byte.
+
+use core::fmt;
+use core::time::Duration;
+use std::io::{self, Read, Write};
+use std::string::ToString;
+
+use super::{WaitError, blocking};
+use crate::claim::{AnyClaim, Claim, Settle};
+use crate::refusal::{Reason, Refusal};
+use crate::store::Word;
+
+/// A reader or a writer, blocking or tokio's, that waits for one unit of its claim for each byte.
+///
+/// It charges only the bytes that really move. Each call moves at most the claim's capacity, so a larger buffer is
+/// no error. When waiting cannot help, as on a spent budget, the call fails with [`io::ErrorKind::QuotaExceeded`].
+/// Reads and writes draw on the one claim.
+///
+/// ```
+/// use catraca::*;
+/// use std::io::Read;
+///
+/// static EVERYONE: Limiter<Gcra> = Limiter::new(Gcra::new(Rate::per_second(100 << 20), 64 << 10));
+/// let own = Limiter::new(Gcra::new(Rate::per_second(10 << 20), 16 << 10));
+///
+/// let mut copy = Vec::new();
+/// Throttled::new(&[7_u8; 100_000][..], all((&own, &EVERYONE))).read_to_end(&mut copy)?;
+/// assert_eq!(copy.len(), 100_000);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Throttled<T, C: AnyClaim> {
+    pub(super) inner: T,
+    pub(super) gate: Gate<C>,
+}
+
+/// The claim, and the turns that an async reader and writer have in its lines.
+pub(super) struct Gate<C: AnyClaim> {
+    pub(super) claim: C,
+    #[cfg(feature = "tokio")]
+    pub(super) lanes: [super::throttled_async::Lane; 2],
+}
+
+impl<T, C: Claim> Throttled<T, C> {
+    /// Wraps a reader or a writer. The count of bytes takes the place of each member's cost.
+    pub fn new(inner: T, claim: C) -> Self {
+        let gate = Gate {
+            claim,
+            #[cfg(feature = "tokio")]
+            lanes: Default::default(),
+        };
+        Self { inner, gate }
+    }
+
+    /// The reader or the writer.
+    pub fn get_ref(&self) -> &T {
+        &self.inner
+    }
+
+    /// The reader or the writer. What moves through it directly is not charged.
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+
+    /// The reader or the writer. Nothing is buffered, so nothing is lost.
+    pub fn into_inner(self) -> T {
+        self.inner
+    }
+}
+
+/// How many of so many bytes to wait for. A bucket is worth waiting for whole, so as not to move a few bytes at a
+/// time. What any other rule has left would be lost by waiting.
+pub(super) fn portion(claim: &impl AnyClaim, bytes: usize) -> u64 {
+    let mut most = bytes as u64;
+    claim.with_cost(1).each_word(&mut |word: &dyn Word| {
+        let outlook = word.gauge().outlook(word.id().hash, word.own_rule());
+        most = most.min(if outlook.reason == Reason::Rate || outlook.room == 0 {
+            outlook.limit
+        } else {
+            outlook.room
+        });
+        None
+    });
+    most.max(1)
+}
+
+/// `None` if the claim has shrunk since its portion was worked out, and a smaller one may pass.
+pub(super) fn failure<L: Copy>(error: WaitError<L>, cost: u64) -> Option<io::Error> {
+    let is_too_much = matches!(error, WaitError::Hopeless(_)) && cost > 1;
+    (!is_too_much).then(|| io::Error::new(io::ErrorKind::QuotaExceeded, error.to_string()))
+}
+
+/// The bytes are read first, so that a read that blocks holds nothing of a limit that others share.
+impl<T: Read, C: Claim> Read for Throttled<T, C> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let claim = &self.gate.claim;
+        if let Some(spent) = claim
+            .with_cost(1)
+            .each_word(&mut |word: &dyn Word| word.verdict().err())
+            .filter(Refusal::is_final)
+            && let Some(error) = failure(WaitError::Hopeless(spent), 1).filter(|_| !buffer.is_empty())
+        {
+            return Err(error);
+        }
+        let most = buffer.len().min(portion(claim, buffer.len()) as usize);
+        let bytes = self.inner.read(&mut buffer[..most])?;
+        let read = claim.with_cost(bytes as u64);
+        // They are in the caller's buffer already, so if they cannot be waited for they are owed.
+        if blocking::wait(&read, Duration::MAX).is_err() {
+            let _ = read.charge();
+        }
+        Ok(bytes)
+    }
+}
+
+impl<T: Write, C: Claim> Write for Throttled<T, C> {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        loop {
+            let cost = portion(&self.gate.claim, buffer.len()).min(buffer.len() as u64);
+            match blocking::wait(self.gate.claim.with_cost(cost), Duration::MAX) {
+                Ok(permit) => {
+                    let written = self.inner.write(&buffer[..cost as usize]);
+                    permit.settle(*written.as_ref().unwrap_or(&0) as u64);
+                    return written;
+                }
+                Err(error) => failure(error, cost).map_or(Ok(()), Err)?,
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+impl<T: fmt::Debug, C: AnyClaim> fmt::Debug for Throttled<T, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Throttled").field("inner", &self.inner).finish_non_exhaustive()
+    }
+}
