@@ -5,6 +5,7 @@
 #![no_main]
 
 mod airtime;
+mod waiting;
 
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use core::time::Duration;
@@ -116,6 +117,7 @@ fn main() -> ! {
     let stuttered: [u8; 128] = core::array::from_fn(|at| key[if at < 64 { at } else { at - 32 }]);
     let hash = |bytes: &[u8]| Seed::new(1).hash_key(str::from_utf8(bytes).expect("it is ASCII"));
     assert_ne!(hash(&key), hash(&stuttered), "keys are told apart on 32 bits too");
+    assert_eq!(waiting::five_sends(), Duration::from_millis(400));
     hprintln!("every count is right");
     debug::exit(debug::EXIT_SUCCESS);
     loop {
