@@ -28,8 +28,8 @@
 //! | `critical-section` | Bare-metal targets that lack wide atomics. |
 //! | `serde` | Rules from a configuration file. |
 //! | `calendar` | `Cycle`, a quota for each day or billing month. |
-//! | `tokio` | Async waits, and a clock that follows paused time. |
-//! | `tower` | A layer for axum, hyper and tonic, and the client's address as a key. |
+//! | `tokio` | Waits on tokio, paced streams, throttled async I/O, and a clock that follows paused time. |
+//! | `tower` | A layer for axum, hyper and tonic, and the client's address as a key. With `tokio`, a layer for clients. |
 //! | `backoff` | A client's retries, with `Retry-After`. |
 //! | `redis` | The same shared limits across many servers. |
 //! | `tls` | Redis over TLS. |
@@ -80,6 +80,8 @@ pub use claim::{AdaptiveSlot, AnyClaim, Attempt, Claim, Permit, Settle, Slot, St
 pub use clock::UtcClock;
 pub use clock::{Clock, DefaultClock, ManualClock, TickClock};
 pub use config_error::ConfigError;
+#[cfg(all(feature = "tokio", feature = "tower"))]
+pub use layer::PaceLayer;
 #[cfg(feature = "tower")]
 pub use layer::{ClientAddr, HoldingBody, LimitLayer};
 pub use rate::{ParseRateError, Rate};

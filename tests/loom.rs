@@ -221,6 +221,8 @@ fn a_new_rule_wakes_a_waiter_in_the_first_5_000_runs() {
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches, builder.max_permutations) =
         (Some(2), 100_000, Some(5_000));
+    // The count is only looked at so often.
+    builder.checkpoint_interval = 1_000;
     builder.check(|| {
         let busy = limiter(InFlight::new(1), &Time::default());
         busy.set_rule(InFlight::new(2));

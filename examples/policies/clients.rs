@@ -3,7 +3,7 @@
 
 use core::time::Duration;
 
-use catraca::{Backoff, InFlight, Jitter};
+use catraca::{Backoff, Jitter};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -31,9 +31,4 @@ pub fn synergy(
 pub fn zynzap(status: u16, paid: bool, failures: u64) -> Option<Duration> {
     (status == 429 || (status == 503 && !paid))
         .then(|| ZYNZAP.delay(failures, None, fastrand::u32(..)).ok())?
-}
-
-/// The rule for a Zynzap client's own in-flight cap after a 429 or a 503, to pass to `set_rule`.
-pub fn lowered(concurrency: InFlight) -> InFlight {
-    InFlight::new(concurrency.slots().div_ceil(2))
 }

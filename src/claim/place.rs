@@ -12,7 +12,7 @@ pub enum Remote {}
 
 /// [`Here`], or a tuple of nothing else.
 #[diagnostic::on_unimplemented(
-    message = "this claim has a shared member, which may have to ask Redis: write `.decide().await`",
+    message = "this claim has a shared member, which may have to ask Redis: write `.decide().await`, or to wait `.acquire_shared().await`",
     label = "a shared claim is decided by `decide`"
 )]
 pub trait InProcess {}

@@ -16,6 +16,8 @@ pub(super) type Judge = fn(StatusCode, &HeaderMap) -> Option<Outcome>;
 /// A refusal is answered with 429 and `Retry-After`. Permits live until the response's body ends or is
 /// dropped. Every clone of the layer, and every service that it makes, shares the same limits.
 ///
+/// It is for a server. In a client's stack it would make up 429s: use `PaceLayer` there, which waits.
+///
 /// ```
 /// use axum::{Router, extract::ConnectInfo, routing::get};
 /// use catraca::*;

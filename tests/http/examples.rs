@@ -64,15 +64,28 @@ async fn a_curl_loop_that_sleeps_for_retry_after_gets_its_message_through() {
     assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), "200", "{output:?}");
 }
 
-#[cfg(all(feature = "backoff", feature = "tokio"))]
+#[cfg(feature = "tokio")]
+fn client(gateway: &Gateway, arguments: &str) -> (bool, String) {
+    let mut client = Command::new(crate::gateway::EXAMPLES.join("client"));
+    let output = client.args(["--url", &gateway.url]).args(arguments.split(' ')).output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn the_client_takes_zynzaps_whole_window_and_recovers_from_a_pace_that_is_too_fast() {
+    let (ok, text) = client(&Gateway::start("--policy zynzap"), "--policy ZynZap --messages 120");
+    assert!(ok && text.starts_with("sent 120 in") && text.contains("with 0 answers of 429"), "{text}");
+    let (ok, text) = client(&Gateway::start("--policy synergy"), "--rate 128/s --messages 300");
+    let refused: u64 = text.split(' ').nth(6).unwrap().parse().unwrap();
+    assert!(ok && text.starts_with("sent 300 in") && refused < 40, "{text}");
+}
+
+#[cfg(feature = "tokio")]
 #[test]
 fn the_client_provokes_no_429_and_does_not_repeat_a_send_that_the_plan_refused() {
     let gateway = Gateway::start("--policy synergy --plan 150");
-    let send = |arguments: &str| {
-        let mut client = Command::new(crate::gateway::EXAMPLES.join("client"));
-        let output = client.args(["--url", &gateway.url]).args(arguments.split(' ')).output().unwrap();
-        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-    };
+    let send = |arguments| client(&gateway, arguments);
     let (ok, text) = send("--messages 150");
     assert!(ok && text.starts_with("sent 150 in") && text.contains("with 0 answers of 429"), "{text}");
     let (ok, text) = send("--messages 1");

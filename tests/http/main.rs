@@ -7,3 +7,5 @@ mod rows;
 
 mod examples;
 mod layer;
+#[cfg(feature = "tokio")]
+mod pace;

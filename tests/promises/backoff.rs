@@ -112,7 +112,6 @@ proptest! {
         }
         let never = [(429, false, 6), (503, true, 1), (504, true, 1), (400, false, 1)];
         prop_assert_eq!(never.map(|(status, paid, failures)| clients::zynzap(status, paid, failures)), [None; 4]);
-        prop_assert_eq!([8, 1].map(|slots| clients::lowered(InFlight::new(slots)).slots()), [4, 1]);
     }
 }
 

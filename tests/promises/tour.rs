@@ -141,3 +141,22 @@ fn costs_status_and_the_other_rules_compile_and_run() -> Result<(), Refusal> {
     plan.try_acquire()?;
     Ok(())
 }
+
+#[cfg(all(feature = "tokio", feature = "tower"))]
+#[tokio::test]
+#[allow(clippy::redundant_closure, reason = "a closure must work too")]
+async fn waiting_and_pacing_compile_and_run() -> Result<(), Box<dyn core::error::Error>> {
+    use std::io::Read;
+
+    static PACE: Limiter<Gcra> = Limiter::new(Gcra::new(Rate::per_second(1_000), 1));
+    static BYTES: Limiter<Gcra> = Limiter::new(Gcra::new(Rate::per_second(10 << 20), 16 << 10));
+
+    PACE.acquire_with(|time: Duration| tokio::time::sleep(time)).await?;
+
+    assert_eq!((0..5).paced(&PACE).count(), 5);
+    let mut copy = Vec::new();
+    Throttled::new(&[7_u8; 100_000][..], &BYTES).read_to_end(&mut copy)?;
+
+    let _layer = PaceLayer::new(|_: &http::Request<()>| &PACE);
+    Ok(())
+}

@@ -1,0 +1,155 @@
+use core::pin::Pin;
+use core::task::{Context, Poll};
+use core::time::Duration;
+use std::boxed::Box;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use http::{HeaderMap, Response, StatusCode};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::limit_layer::Judge;
+use super::said::{Said, is_busy};
+use super::upstream::Upstream;
+use crate::claim::{AnyClaim, Settle};
+use crate::rule::Outcome;
+use crate::wait::WaitShared;
+
+type BoxError = Box<dyn core::error::Error + Send + Sync>;
+
+/// A tower layer for a client, on tokio: each request waits for its claim, and for whatever the server has asked.
+///
+/// It never makes up a response, and never repeats a request. Every clone of the layer, and every service that it
+/// makes, shares what the server has said, so use one layer for each server and credential.
+///
+/// - A 429 or a 503 with `Retry-After` holds every caller.
+/// - When responses say what remains of a quota, it sends no more than that until they say more.
+/// - The claim's breakers and adaptive caps are told each outcome, and its slots are freed, at the response's head.
+/// - If waiting cannot help, the call fails with a [`Denied`](crate::Denied).
+///
+/// ```
+/// use catraca::*;
+/// use tower::{ServiceBuilder, ServiceExt};
+///
+/// static PACE: Limiter<SlidingWindow> = Limiter::new(SlidingWindow::new(Rate::per_minute(120)));
+/// static SENDERS: Limiter<Adaptive> = Limiter::new(Adaptive::new(1, 32));
+///
+/// // hyper's client and tonic's channel go in as they are. reqwest's needs its response converted.
+/// let client = ServiceBuilder::new()
+///     .layer(PaceLayer::new(|_: &reqwest::Request| all((&PACE, &SENDERS))))
+///     .service(reqwest::Client::new().map_response(http::Response::from));
+/// ```
+#[derive(Debug)]
+pub struct PaceLayer<P> {
+    policy: Arc<P>,
+    upstream: Arc<Upstream>,
+    patience: Duration,
+    judge: Judge,
+}
+
+impl<P> PaceLayer<P> {
+    /// A layer on a function from the request to a claim, local or shared. Its stores are `static`, or in an `Arc`
+    /// and claimed through `owned()`.
+    pub fn new(policy: P) -> Self {
+        let judge: Judge = |status, headers| {
+            Some(if status.is_server_error() || is_busy(status, headers) {
+                Outcome::Failure
+            } else {
+                Outcome::Success
+            })
+        };
+        Self { policy: Arc::new(policy), upstream: Arc::default(), patience: Duration::from_secs(60), judge }
+    }
+
+    /// The longest that one response may hold every caller. After that a request is sent, and gets the server's own
+    /// answer. The default is a minute.
+    #[must_use]
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience: patience.min(Duration::from_nanos(crate::rule::CENTURY)), ..self }
+    }
+
+    /// Decides what a response tells the claim; `None` is neither outcome. By default a 429, a 5xx, and gRPC's
+    /// `RESOURCE_EXHAUSTED` or `UNAVAILABLE` in the headers are failures. An error from the inner service always is.
+    #[must_use]
+    pub fn outcome(self, judge: fn(StatusCode, &HeaderMap) -> Option<Outcome>) -> Self {
+        Self { judge, ..self }
+    }
+}
+
+impl<P> Clone for PaceLayer<P> {
+    fn clone(&self) -> Self {
+        Self { policy: Arc::clone(&self.policy), upstream: Arc::clone(&self.upstream), ..*self }
+    }
+}
+
+impl<S, P> Layer<S> for PaceLayer<P> {
+    type Service = Pace<S, P>;
+
+    fn layer(&self, inner: S) -> Pace<S, P> {
+        Pace { inner, layer: self.clone() }
+    }
+}
+
+/// The service that a [`PaceLayer`] makes.
+#[derive(Debug)]
+pub struct Pace<S, P> {
+    inner: S,
+    layer: PaceLayer<P>,
+}
+
+impl<S: Clone, P> Clone for Pace<S, P> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), layer: self.layer.clone() }
+    }
+}
+
+impl<S, P, C, Request, Body> Service<Request> for Pace<S, P>
+where
+    S: Service<Request, Response = Response<Body>, Error: Into<BoxError>, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+    P: Fn(&Request) -> C,
+    C: AnyClaim<Permit: Send, Label: core::fmt::Debug + Send + Sync> + Clone + Send + 'static,
+    Request: Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = BoxError;
+    type Future = Pin<Box<dyn Future<Output = Result<Response<Body>, BoxError>> + Send>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.inner.poll_ready(context).map_err(Into::into)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        // The service that was made ready goes with the request.
+        let next = self.inner.clone();
+        let (mut inner, claim) = (core::mem::replace(&mut self.inner, next), (self.layer.policy)(&request));
+        let PaceLayer { upstream, patience, judge, .. } = self.layer.clone();
+        Box::pin(async move {
+            // Permits that were kept through the server's wait would all be used at its end, so they are given back.
+            let mut counted = None;
+            let (mut permits, sent) = loop {
+                let permits = claim.clone().acquire_shared().await?;
+                match counted.take().or_else(|| upstream.try_send()).filter(|sent| !sent.is_held()) {
+                    Some(sent) => break (permits, sent),
+                    None => permits.refund(),
+                }
+                counted = Some(upstream.send().await);
+            };
+            let result = inner.call(request).await.map_err(Into::into);
+            let outcome = result.as_ref().map_or(Some(Outcome::Failure), |response| {
+                let (status, headers) = (response.status(), response.headers());
+                sent.hear(
+                    Said::new(status, headers, UNIX_EPOCH.elapsed().unwrap_or_default()),
+                    status.is_success(),
+                    patience,
+                );
+                judge(status, headers)
+            });
+            outcome.into_iter().for_each(|outcome| permits.report(outcome));
+            result
+        })
+    }
+}
