@@ -23,7 +23,7 @@ mod configuration {}
 #[doc = include_str!("../docs/servers.md")]
 mod servers {}
 
-#[cfg(all(feature = "tokio", feature = "backoff"))]
+#[cfg(all(feature = "tokio", feature = "tower"))]
 #[doc = include_str!("../docs/clients.md")]
 mod clients {}
 
