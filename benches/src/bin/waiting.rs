@@ -57,11 +57,10 @@ fn compare(job: &str, tasks: usize, rate: u32, cost: u32) {
     let governor: &_ = Box::leak(Box::new(governor::RateLimiter::direct(quota(rate, cost))));
     let units = cost.try_into().expect("it is not zero");
     row("", "governor", whole, pace(tasks, move || governor.until_n_ready(units)));
-    // It counts whole milliseconds, so a faster rate needs a larger burst than the others have.
-    let (interval, refill) = (Duration::from_millis(1), rate as usize / 1_000);
+    // It counts whole milliseconds, and keeps its default burst, which is larger than the others'.
     let mut leaky = leaky_bucket::RateLimiter::builder();
     let leaky: &_ =
-        Box::leak(Box::new(leaky.interval(interval).refill(refill).max(refill.max(cost as usize)).build()));
+        Box::leak(Box::new(leaky.interval(Duration::from_millis(1)).refill(rate as usize / 1_000).build()));
     row("", "leaky-bucket", whole, pace(tasks, move || leaky.acquire(cost as usize)));
 }
 
