@@ -258,4 +258,9 @@ impl Line {
     pub(super) fn wake_first(&mut self, wakers: &mut Wakers) {
         wakers.to_wake.extend(self.places.values_mut().next().and_then(|place| place.waker.take()));
     }
+
+    /// Has the line served by the first waiter who is asleep in it.
+    pub(super) fn wake_any(&mut self, wakers: &mut Wakers) {
+        wakers.to_wake.extend(self.places.values_mut().find_map(|place| place.waker.take()));
+    }
 }

@@ -139,6 +139,7 @@ impl Turn {
             }
             self.survey_needs(claim);
         }
+        self.follow_own_rules(claim);
         loop {
             let (block, is_crowded) = self.bottleneck(claim)?;
             // Those ahead are counted exactly only for a newcomer, and a waiter never gives up on a guess.
@@ -156,6 +157,17 @@ impl Turn {
                 self.let_go(claim, Block { wait, ..block });
                 return Some(Step::sleep(wait.map(Duration::from_nanos), left));
             }
+        }
+    }
+
+    /// A claim's own rule shares the store's line while the two are equal, which `set_rule` can change.
+    fn follow_own_rules(&mut self, claim: &impl AnyClaim) {
+        let (ticket, mut has_moved) = (self.ticket, false);
+        self.each_need(claim, |_, need, _, word| has_moved |= word.own_rule() != need.key.rule);
+        if has_moved {
+            self.leave(claim);
+            self.ticket = ticket;
+            self.survey_needs(claim);
         }
     }
 
@@ -304,7 +316,7 @@ impl Turn {
                         line.leave(ticket, wakers);
                         // The clock may be what is panicking, and to read it again would abort.
                         if std::thread::panicking() {
-                            line.wake_first(wakers)
+                            line.wake_any(wakers)
                         } else {
                             line.serve(limit, wakers);
                         }

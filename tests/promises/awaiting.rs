@@ -253,6 +253,18 @@ async fn a_claim_whose_own_rule_has_room_stands_behind_nobody_and_a_lowered_cap_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_waiter_keeps_its_own_rule_when_the_stores_equal_one_is_lowered() {
+    let busy = Arc::new(Limiter::new(InFlight::new(2)));
+    let [first, _second] = [0; 2].map(|_| busy.try_acquire().unwrap());
+    let waiter = tokio::spawn(busy.owned().rule(InFlight::new(2)).acquire());
+    sleep(SECOND).await;
+    busy.set_rule(InFlight::new(1));
+    sleep(SECOND).await;
+    drop(first);
+    assert_eq!(took(waiter).await, Duration::ZERO);
+}
+
+#[tokio::test(start_paused = true)]
 async fn pacing_gives_the_whole_rate_and_no_more_with_a_burst_of_one() {
     for (rate, cost, tasks) in
         [(100, 1, 1), (1_000, 1, 1), (5_000, 1, 1), (7_000, 1, 300), (10 << 20, 16 << 10, 1)]
