@@ -31,7 +31,6 @@ use crate::store::Handle;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Breaker {
-    failures: u64,
     pause: Pause,
 }
 
@@ -52,15 +51,12 @@ impl Breaker {
     pub const fn try_new(failures: u64, pause: Duration) -> Result<Self, ConfigError> {
         require!(failures > 0, "the number of failures is zero: it must be at least 1");
         require!(failures <= OPEN, "the number of failures is above 16,383");
-        match Pause::new(pause) {
-            Ok(pause) => Ok(Self { failures, pause }),
-            Err(error) => Err(error),
-        }
+        Self::with(Pause::new(failures, 0, pause))
     }
 
     /// The failures in a row that start a pause.
     pub const fn failures(&self) -> u64 {
-        self.failures
+        self.pause.failures()
     }
 
     /// After a pause, lets at most `probes` attempts out at a time. A success closes the breaker, and a failure
@@ -80,7 +76,7 @@ impl Breaker {
     /// # Errors
     /// Unless `probes` is from 1 to 250.
     pub const fn try_probes(self, probes: u64) -> Result<Self, ConfigError> {
-        self.with(self.pause.with_probes(probes))
+        Self::with(self.pause.with_probes(probes))
     }
 
     /// Doubles each pause in a row, up to `most`. A success ends the run.
@@ -98,12 +94,12 @@ impl Breaker {
     /// # Errors
     /// Unless `most` is whole milliseconds, from the first pause to 366 days, and under 2³⁰ times the first.
     pub const fn try_doubling(self, most: Duration) -> Result<Self, ConfigError> {
-        self.with(self.pause.with_doubling(most))
+        Self::with(self.pause.with_doubling(most))
     }
 
-    const fn with(self, pause: Result<Pause, ConfigError>) -> Result<Self, ConfigError> {
+    const fn with(pause: Result<Pause, ConfigError>) -> Result<Self, ConfigError> {
         match pause {
-            Ok(pause) => Ok(Self { pause, ..self }),
+            Ok(pause) => Ok(Self { pause }),
             Err(error) => Err(error),
         }
     }
@@ -163,19 +159,19 @@ impl Rule for Breaker {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&self, word: u64, _: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
-        let failures = self.failures;
-        self.pause.end(word, receipt, end, now, move |streak, outcome| match outcome {
+        let pause = self.pause;
+        pause.end(word, receipt, end, now, move |streak, outcome| match outcome {
             Outcome::Success => Some(0),
-            Outcome::Failure => Some(streak + 1).filter(|streak| *streak < failures),
+            Outcome::Failure => Some(streak + 1).filter(|streak| *streak < pause.failures()),
         })
     }
 
     fn status(&self, word: u64, now: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
-        self.pause.status(word, now, self.failures, |streak| streak)
+        self.pause.status(word, now, |streak| streak)
     }
 
     fn restore(&self, word: u64, saved: Saved, now: u64) -> u64 {
-        self.pause.restore(word, saved, now, self.failures, |failed| failed)
+        self.pause.restore(word, saved, now, |failed| failed)
     }
 
     #[inline]
@@ -192,12 +188,12 @@ impl Rule for Breaker {
     }
 
     fn to_figures(&self) -> Figures {
-        self.pause.to_figures(self.failures, 0)
+        self.pause.to_figures()
     }
 
     #[inline]
-    fn from_figures(figures @ [failures, ..]: Figures) -> Self {
-        Self { failures, pause: Pause::from_figures(figures) }
+    fn from_figures(figures: Figures) -> Self {
+        Self { pause: Pause::from_figures(figures) }
     }
 
     fn script_figures(&self, _: u64, figure: &mut dyn FnMut(u64)) {

@@ -1,6 +1,7 @@
 //! What the breakers have in common: the pause, the probes after it, and its doubling. They differ only in how they
 //! count outcomes while they are closed.
 
+use core::fmt;
 use core::time::Duration;
 
 use super::{DAY, End, Figures, LAST_TIME, MILLI, Outcome, Receipt, Rule, Saved};
@@ -70,12 +71,24 @@ impl State {
     }
 }
 
-/// A breaker's pause, with its options.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A breaker's figures. They are packed in two words, so that a decision keeps them in registers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pause {
-    ms: u64,
-    /// `| most_ms: 56 | probes: 8 |`, each zero if it is off. In two words, a pause stays in registers.
+    /// `| outcomes: 8 | failures: 16 | ms: 40 |`.
+    figures: u64,
+    /// `| most_ms: 56 | probes: 8 |`, each zero if it is off.
     options: u64,
+}
+
+impl fmt::Debug for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut pause = f.debug_struct("Pause");
+        pause
+            .field("failures", &self.failures())
+            .field("outcomes", &self.outcomes())
+            .field("first", &self.first());
+        pause.field("longest", &self.longest()).field("probes", &self.probes()).finish()
+    }
 }
 
 /// A breaker: [`Breaker`](super::Breaker) or [`RatioBreaker`](super::RatioBreaker).
@@ -86,12 +99,13 @@ pub trait Pausing: Rule {
 }
 
 impl Pause {
-    pub(super) const fn new(pause: Duration) -> Result<Self, ConfigError> {
+    /// The breaker has checked its own two figures. With a streak there are no `outcomes`.
+    pub(super) const fn new(failures: u64, outcomes: u64, pause: Duration) -> Result<Self, ConfigError> {
         let nanos = pause.as_nanos();
         require!(nanos > 0, "the pause is zero: it must be at least 1 ms");
         require!(nanos.is_multiple_of(MILLI as u128), "the pause must be whole milliseconds");
         require!(nanos <= 366 * DAY as u128, "the pause is above 366 days");
-        Ok(Self { ms: pause.as_millis() as u64, options: 0 })
+        Ok(Self::from_figures([failures, pause.as_millis() as u64, 0, 0, outcomes]))
     }
 
     pub(super) const fn with_probes(self, probes: u64) -> Result<Self, ConfigError> {
@@ -104,12 +118,25 @@ impl Pause {
         let (nanos, most_ms) = (most.as_nanos(), most.as_millis() as u64);
         require!(nanos <= 366 * DAY as u128, "the longest pause is above 366 days");
         require!(nanos.is_multiple_of(MILLI as u128), "the longest pause must be whole milliseconds");
-        require!(most_ms >= self.ms, "the longest pause is shorter than the first");
+        require!(most_ms >= self.ms(), "the longest pause is shorter than the first");
         require!(
-            most_ms.div_ceil(self.ms) < 1 << MAX_RUN >> 1,
+            most_ms.div_ceil(self.ms()) < 1 << MAX_RUN >> 1,
             "the longest pause is 2^30 times the first, or more"
         );
         Ok(Self { options: most_ms << 8 | self.places(), ..self })
+    }
+
+    const fn ms(self) -> u64 {
+        self.figures % (1 << 40)
+    }
+
+    /// The failures that start a pause.
+    pub(super) const fn failures(self) -> u64 {
+        self.figures >> 40 & 0xffff
+    }
+
+    pub(super) const fn outcomes(self) -> u64 {
+        self.figures >> 56
     }
 
     /// The longest that it doubles to.
@@ -123,7 +150,7 @@ impl Pause {
     }
 
     pub(super) const fn first(self) -> Duration {
-        Duration::from_millis(self.ms)
+        Duration::from_millis(self.ms())
     }
 
     pub(super) const fn longest(self) -> Option<Duration> {
@@ -136,7 +163,7 @@ impl Pause {
 
     /// The milliseconds of this pause of a run, counted from 1.
     fn length(self, run: u64) -> u64 {
-        self.ms.saturating_mul(1 << run.saturating_sub(1)).min(self.most_ms().max(self.ms))
+        self.ms().saturating_mul(1 << run.saturating_sub(1)).min(self.most_ms().max(self.ms()))
     }
 
     fn next_run(self, state: State) -> u64 {
@@ -144,7 +171,7 @@ impl Pause {
     }
 
     fn counted(self, state: State, count: u64, now: u64) -> u64 {
-        let quiet_ms = if state.run == 0 { self.ms } else { self.ms.max(self.most_ms()) };
+        let quiet_ms = if state.run == 0 { self.ms() } else { self.ms().max(self.most_ms()) };
         State { until_ms: now / MILLI + quiet_ms + 1, count, out: 0, ..state }.word()
     }
 
@@ -210,7 +237,7 @@ impl Pause {
         match (self.places(), state.run) {
             (0, 0) => state.healthy().word(),
             (0, _) => self.counted(state, 0, now),
-            _ => State { until_ms: state.until_ms.max(now / MILLI + self.ms), out: state.out + 1, ..state }
+            _ => State { until_ms: state.until_ms.max(now / MILLI + self.ms()), out: state.out + 1, ..state }
                 .word(),
         }
     }
@@ -279,15 +306,10 @@ impl Pause {
 
     /// Each pause that is still held against it counts as the `failures` that start one. `failed` is the failures in
     /// a count.
-    pub(super) fn status(
-        self,
-        word: u64,
-        now: impl FnOnce() -> u64,
-        failures: u64,
-        failed: fn(u64) -> u64,
-    ) -> Status {
+    pub(super) fn status(self, word: u64, now: impl FnOnce() -> u64, failed: fn(u64) -> u64) -> Status {
         let (state, wait) =
             (State::of(word), self.charge(word, now).err().and_then(|refusal| refusal.wait()));
+        let failures = self.failures();
         let debt = match state.count {
             OPEN => state.run.max(self.places().min(1)) * failures,
             count => state.run * failures + failed(count).min(failures - 1),
@@ -296,17 +318,10 @@ impl Pause {
     }
 
     /// `count` is the count for so many failures and nothing else.
-    pub(super) fn restore(
-        self,
-        word: u64,
-        saved: Saved,
-        now: u64,
-        failures: u64,
-        count: fn(u64) -> u64,
-    ) -> u64 {
-        let (state, pauses) = (State::of(word), saved.status.debt / failures);
+    pub(super) fn restore(self, word: u64, saved: Saved, now: u64, count: fn(u64) -> u64) -> u64 {
+        let (state, pauses) = (State::of(word), saved.status.debt / self.failures());
         let run = if self.most_ms() == 0 { state.run } else { pauses.clamp(state.run, MAX_RUN) };
-        let count = count(saved.status.debt % failures).max(state.count);
+        let count = count(saved.status.debt % self.failures()).max(state.count);
         if saved.left > 0 {
             return State { run, ..State::of(self.trip_for(word, saved.left, now)) }.word();
         }
@@ -323,8 +338,8 @@ impl Pause {
     pub(super) fn is_idle(self, word: u64, now: impl FnOnce() -> u64) -> bool {
         let state = State::of(word);
         let kept_ms = match state.count {
-            OPEN if state.run > 0 => self.most_ms().max(self.ms),
-            OPEN if self.places() > 0 => self.ms,
+            OPEN if state.run > 0 => self.most_ms().max(self.ms()),
+            OPEN if self.places() > 0 => self.ms(),
             _ => 0,
         };
         word & OPEN == 0 || (state.until_ms + kept_ms) * MILLI <= now()
@@ -333,7 +348,7 @@ impl Pause {
     /// The count stays, and a pause ends no later than one that began now.
     pub(super) fn carry(self, word: u64, now: impl FnOnce() -> u64) -> u64 {
         let state = State::of(word);
-        let length = if state.out == 0 { self.length(state.run) } else { self.ms };
+        let length = if state.out == 0 { self.length(state.run) } else { self.ms() };
         match state.count {
             OPEN => State { until_ms: state.until_ms.min(now() / MILLI + length), ..state }.word(),
             _ => word,
@@ -344,14 +359,13 @@ impl Pause {
         State::of(word).healthy().word()
     }
 
-    /// With the breaker's own two figures.
-    pub(super) fn to_figures(self, failures: u64, outcomes: u64) -> Figures {
-        [failures, self.ms, self.places(), self.most_ms(), outcomes]
+    pub(super) fn to_figures(self) -> Figures {
+        [self.failures(), self.ms(), self.places(), self.most_ms(), self.outcomes()]
     }
 
     #[inline]
-    pub(super) fn from_figures([_, ms, probes, most_ms, _]: Figures) -> Self {
-        Self { ms, options: most_ms << 8 | probes }
+    pub(super) const fn from_figures([failures, ms, probes, most_ms, outcomes]: Figures) -> Self {
+        Self { figures: outcomes << 56 | failures << 40 | ms, options: most_ms << 8 | probes }
     }
 
     pub(super) fn word_of_stored([until_ms, marks, count]: [u64; 3], time: impl Fn(u64) -> u64) -> u64 {

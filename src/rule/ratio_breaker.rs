@@ -32,8 +32,6 @@ const FAILED: u64 = 1 << 7;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RatioBreaker {
-    failures: u64,
-    outcomes: u64,
     pause: Pause,
 }
 
@@ -54,20 +52,17 @@ impl RatioBreaker {
     pub const fn try_new(share: Share, outcomes: u64, pause: Duration) -> Result<Self, ConfigError> {
         require!(outcomes > 0, "the number of outcomes is zero: it must be at least 1");
         require!(outcomes < FAILED, "the number of outcomes is above 127");
-        match Pause::new(pause) {
-            Ok(pause) => Ok(Self { failures: share.ceil(outcomes), outcomes, pause }),
-            Err(error) => Err(error),
-        }
+        Self::with(Pause::new(share.ceil(outcomes), outcomes, pause))
     }
 
     /// The failures in a run that start a pause.
     pub const fn failures(&self) -> u64 {
-        self.failures
+        self.pause.failures()
     }
 
     /// The outcomes in a run.
     pub const fn outcomes(&self) -> u64 {
-        self.outcomes
+        self.pause.outcomes()
     }
 
     /// See [`Breaker::probes`](super::Breaker::probes).
@@ -85,7 +80,7 @@ impl RatioBreaker {
     /// # Errors
     /// Unless `probes` is from 1 to 250.
     pub const fn try_probes(self, probes: u64) -> Result<Self, ConfigError> {
-        self.with(self.pause.with_probes(probes))
+        Self::with(self.pause.with_probes(probes))
     }
 
     /// See [`Breaker::doubling`](super::Breaker::doubling).
@@ -103,12 +98,12 @@ impl RatioBreaker {
     /// # Errors
     /// Unless `most` is whole milliseconds, from the first pause to 366 days, and under 2³⁰ times the first.
     pub const fn try_doubling(self, most: Duration) -> Result<Self, ConfigError> {
-        self.with(self.pause.with_doubling(most))
+        Self::with(self.pause.with_doubling(most))
     }
 
-    const fn with(self, pause: Result<Pause, ConfigError>) -> Result<Self, ConfigError> {
+    const fn with(pause: Result<Pause, ConfigError>) -> Result<Self, ConfigError> {
         match pause {
-            Ok(pause) => Ok(Self { pause, ..self }),
+            Ok(pause) => Ok(Self { pause }),
             Err(error) => Err(error),
         }
     }
@@ -168,24 +163,24 @@ impl Rule for RatioBreaker {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&self, word: u64, _: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
-        let Self { failures, outcomes, pause } = *self;
+        let pause = self.pause;
         pause.end(word, receipt, end, now, move |count, outcome| {
             let (failed, seen) =
                 (count / FAILED + u64::from(outcome == Outcome::Failure), count % FAILED + 1);
             match outcome {
-                Outcome::Failure if failed >= failures => None,
-                _ if failed == 0 || seen >= outcomes => Some(0),
+                Outcome::Failure if failed >= pause.failures() => None,
+                _ if failed == 0 || seen >= pause.outcomes() => Some(0),
                 _ => Some(failed * FAILED + seen),
             }
         })
     }
 
     fn status(&self, word: u64, now: impl FnOnce() -> u64, _: impl FnOnce() -> Past) -> Status {
-        self.pause.status(word, now, self.failures, |count| count / FAILED)
+        self.pause.status(word, now, |count| count / FAILED)
     }
 
     fn restore(&self, word: u64, saved: Saved, now: u64) -> u64 {
-        self.pause.restore(word, saved, now, self.failures, |failed| failed * FAILED + failed)
+        self.pause.restore(word, saved, now, |failed| failed * FAILED + failed)
     }
 
     #[inline]
@@ -202,12 +197,12 @@ impl Rule for RatioBreaker {
     }
 
     fn to_figures(&self) -> Figures {
-        self.pause.to_figures(self.failures, self.outcomes)
+        self.pause.to_figures()
     }
 
     #[inline]
-    fn from_figures(figures @ [failures, .., outcomes]: Figures) -> Self {
-        Self { failures, outcomes, pause: Pause::from_figures(figures) }
+    fn from_figures(figures: Figures) -> Self {
+        Self { pause: Pause::from_figures(figures) }
     }
 
     fn script_figures(&self, _: u64, figure: &mut dyn FnMut(u64)) {
