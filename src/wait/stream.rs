@@ -30,12 +30,12 @@ pub trait PaceStream: Stream + Sized {
     /// # Panics
     /// The stream does if a wait fails, so as not to end as if it had given every item. For a claim that can run
     /// out, such as a budget, use [`try_paced`](Self::try_paced).
-    fn paced<C: Claim>(self, claim: C) -> PacedStream<Self, Self::Item, C, C::Permit> {
+    fn paced<C: Claim>(self, claim: C) -> PacedStream<Self, C> {
         PacedStream { results: self.try_paced(claim) }
     }
 
     /// [`paced`](Self::paced), which hands an item back with the error if its wait fails.
-    fn try_paced<C: Claim>(self, claim: C) -> TryPacedStream<Self, Self::Item, C, C::Permit> {
+    fn try_paced<C: Claim>(self, claim: C) -> TryPacedStream<Self, C> {
         let (waiter, timer) = (Waiter::new(claim), Timer::new(Duration::MAX));
         TryPacedStream { permit: None, items: self, item: None, waiter, timer }
     }
@@ -44,22 +44,22 @@ pub trait PaceStream: Stream + Sized {
 impl<S: Stream> PaceStream for S {}
 
 pin_project_lite::pin_project! {
-    /// The stream of [`PaceStream::try_paced`], of items `T`, for a claim `C` with permits `P`.
+    /// The stream of [`PaceStream::try_paced`].
     #[must_use = "a stream does nothing until it is polled"]
-    pub struct TryPacedStream<S, T, C: AnyClaim, P> {
-        permit: Option<P>,
+    pub struct TryPacedStream<S: Stream, C: AnyClaim> {
+        permit: Option<C::Permit>,
         #[pin]
         items: S,
         // The one that is being waited for.
-        item: Option<T>,
+        item: Option<S::Item>,
         waiter: Waiter<C>,
         #[pin]
         timer: Timer,
     }
 }
 
-impl<S: Stream<Item = T>, T, C: Claim<Permit = P>, P> Stream for TryPacedStream<S, T, C, P> {
-    type Item = Result<T, Unpaced<T, C::Label>>;
+impl<S: Stream, C: Claim> Stream for TryPacedStream<S, C> {
+    type Item = Result<S::Item, Unpaced<S::Item, C::Label>>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut this = self.project();
@@ -88,7 +88,7 @@ impl<S: Stream<Item = T>, T, C: Claim<Permit = P>, P> Stream for TryPacedStream<
     }
 }
 
-impl<S, T, C: AnyClaim, P> fmt::Debug for TryPacedStream<S, T, C, P> {
+impl<S: Stream, C: AnyClaim> fmt::Debug for TryPacedStream<S, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TryPacedStream").finish_non_exhaustive()
     }
@@ -98,16 +98,16 @@ pin_project_lite::pin_project! {
     /// The stream of [`PaceStream::paced`].
     #[derive(Debug)]
     #[must_use = "a stream does nothing until it is polled"]
-    pub struct PacedStream<S, T, C: AnyClaim, P> {
+    pub struct PacedStream<S: Stream, C: AnyClaim> {
         #[pin]
-        results: TryPacedStream<S, T, C, P>,
+        results: TryPacedStream<S, C>,
     }
 }
 
-impl<S: Stream<Item = T>, T, C: Claim<Permit = P>, P> Stream for PacedStream<S, T, C, P> {
-    type Item = T;
+impl<S: Stream, C: Claim> Stream for PacedStream<S, C> {
+    type Item = S::Item;
 
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<T>> {
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let result = ready!(self.project().results.poll_next(context));
         Poll::Ready(result.map(|result| result.unwrap_or_else(|unpaced| unpaced.panic())))
     }

@@ -93,6 +93,20 @@ mod on_tokio {
         assert_eq!(results.collect::<Vec<_>>().await, [Ok(0), Err(1)]);
     }
 
+    #[tokio::test]
+    async fn paced_streams_and_throttled_copies_on_static_limits_can_be_spawned() {
+        static FAST: Limiter<Gcra> = Limiter::new(Gcra::new(Rate::per_second(1_000_000), 999));
+        static PLAN: Limiter<Budget> = Limiter::new(Budget::new(999));
+        let task = tokio::spawn(async {
+            let items =
+                stream::iter(0..5).paced(&FAST).map(std::future::ready).buffer_unordered(2).count().await;
+            let both = stream::iter(0..5).paced(all((&FAST, &PLAN))).collect::<Vec<_>>().await.len();
+            let mut reader = Throttled::new(&[7; 9][..], all((FAST.label("fast"), PLAN.label("plan"))));
+            (items, both, tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.unwrap())
+        });
+        assert_eq!(task.await.unwrap(), (5, 5, 9));
+    }
+
     #[tokio::test(start_paused = true)]
     async fn each_connection_keeps_to_its_own_cap_and_all_to_the_one_they_share() {
         for (connections, seconds) in [(1, 10), (8, 20)] {
