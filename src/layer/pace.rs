@@ -1,3 +1,4 @@
+use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
@@ -13,7 +14,7 @@ use super::limit_layer::Judge;
 use super::said::{Said, is_busy};
 use super::upstream::Upstream;
 use crate::claim::{AnyClaim, Settle};
-use crate::rule::Outcome;
+use crate::rule::{End, Outcome};
 use crate::wait::WaitShared;
 
 type BoxError = Box<dyn core::error::Error + Send + Sync>;
@@ -40,18 +41,40 @@ type BoxError = Box<dyn core::error::Error + Send + Sync>;
 ///     .layer(PaceLayer::new(|_: &reqwest::Request| all((&PACE, &SENDERS))))
 ///     .service(reqwest::Client::new().map_response(http::Response::from));
 /// ```
-#[derive(Debug)]
-pub struct PaceLayer<P> {
-    policy: Arc<P>,
+pub struct PaceLayer<Request> {
+    policy: Arc<Policy<Request>>,
     upstream: Arc<Upstream>,
     patience: Duration,
     judge: Judge,
 }
 
-impl<P> PaceLayer<P> {
+// The claim's type is erased here. With it in the service's type, the compiler could not tell that a task which calls a
+// tonic client is `Send`, since it forgets the claim's lifetimes.
+type Policy<Request> = dyn Fn(&Request) -> Box<Acquire> + Send + Sync;
+type Acquire = dyn Fn() -> Boxed<Box<Permits>> + Send;
+type Permits = dyn FnMut(End) + Send;
+type Boxed<T> = Pin<Box<dyn Future<Output = Result<T, BoxError>> + Send>>;
+
+fn erased<C>(claim: C) -> Box<Acquire>
+where
+    C: AnyClaim<Permit: Send, Label: fmt::Debug + Send + Sync> + Clone + Send + 'static,
+{
+    Box::new(move || {
+        let wait = claim.clone().acquire_shared();
+        Box::pin(async {
+            let mut permits = wait.await?;
+            Ok(Box::new(move |end| permits.end(end)) as Box<Permits>)
+        })
+    })
+}
+
+impl<Request> PaceLayer<Request> {
     /// A layer on a function from the request to a claim, local or shared. Its stores are `static`, or in an `Arc`
     /// and claimed through `owned()`.
-    pub fn new(policy: P) -> Self {
+    pub fn new<C>(policy: impl Fn(&Request) -> C + Send + Sync + 'static) -> Self
+    where
+        C: AnyClaim<Permit: Send, Label: fmt::Debug + Send + Sync> + Clone + Send + 'static,
+    {
         let judge: Judge = |status, headers| {
             Some(if status.is_server_error() || is_busy(status, headers) {
                 Outcome::Failure
@@ -59,7 +82,8 @@ impl<P> PaceLayer<P> {
                 Outcome::Success
             })
         };
-        Self { policy: Arc::new(policy), upstream: Arc::default(), patience: Duration::from_secs(60), judge }
+        let policy = Arc::new(move |request: &Request| erased(policy(request)));
+        Self { policy, upstream: Arc::default(), patience: Duration::from_secs(60), judge }
     }
 
     /// The longest that one response may hold every caller. After that a request is sent, and gets the server's own
@@ -77,46 +101,49 @@ impl<P> PaceLayer<P> {
     }
 }
 
-impl<P> Clone for PaceLayer<P> {
+impl<Request> fmt::Debug for PaceLayer<Request> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PaceLayer").field("patience", &self.patience).finish_non_exhaustive()
+    }
+}
+
+impl<Request> Clone for PaceLayer<Request> {
     fn clone(&self) -> Self {
         Self { policy: Arc::clone(&self.policy), upstream: Arc::clone(&self.upstream), ..*self }
     }
 }
 
-impl<S, P> Layer<S> for PaceLayer<P> {
-    type Service = Pace<S, P>;
+impl<S, Request> Layer<S> for PaceLayer<Request> {
+    type Service = Pace<S, Request>;
 
-    fn layer(&self, inner: S) -> Pace<S, P> {
+    fn layer(&self, inner: S) -> Pace<S, Request> {
         Pace { inner, layer: self.clone() }
     }
 }
 
 /// The service that a [`PaceLayer`] makes.
 #[derive(Debug)]
-pub struct Pace<S, P> {
+pub struct Pace<S, Request> {
     inner: S,
-    layer: PaceLayer<P>,
+    layer: PaceLayer<Request>,
 }
 
-impl<S: Clone, P> Clone for Pace<S, P> {
+impl<S: Clone, Request> Clone for Pace<S, Request> {
     fn clone(&self) -> Self {
         Self { inner: self.inner.clone(), layer: self.layer.clone() }
     }
 }
 
-impl<S, P, C, Request, Body> Service<Request> for Pace<S, P>
+impl<S, Request: Send + 'static, Body> Service<Request> for Pace<S, Request>
 where
     S: Service<Request, Response = Response<Body>, Error: Into<BoxError>, Future: Send>
         + Clone
         + Send
         + 'static,
-    P: Fn(&Request) -> C,
-    C: AnyClaim<Permit: Send, Label: core::fmt::Debug + Send + Sync> + Clone + Send + 'static,
-    Request: Send + 'static,
 {
     type Response = Response<Body>;
     type Error = BoxError;
-    type Future = Pin<Box<dyn Future<Output = Result<Response<Body>, BoxError>> + Send>>;
+    type Future = Boxed<Response<Body>>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         self.inner.poll_ready(context).map_err(Into::into)
@@ -125,16 +152,16 @@ where
     fn call(&mut self, request: Request) -> Self::Future {
         // The service that was made ready goes with the request.
         let next = self.inner.clone();
-        let (mut inner, claim) = (core::mem::replace(&mut self.inner, next), (self.layer.policy)(&request));
+        let (mut inner, acquire) = (core::mem::replace(&mut self.inner, next), (self.layer.policy)(&request));
         let PaceLayer { upstream, patience, judge, .. } = self.layer.clone();
         Box::pin(async move {
             // Permits that were kept through the server's wait would all be used at its end, so they are given back.
             let mut counted = None;
             let (mut permits, sent) = loop {
-                let permits = claim.clone().acquire_shared().await?;
+                let mut permits = acquire().await?;
                 match counted.take().or_else(|| upstream.try_send()).filter(|sent| !sent.is_held()) {
                     Some(sent) => break (permits, sent),
-                    None => permits.refund(),
+                    None => permits(End::Undo),
                 }
                 counted = Some(upstream.send().await);
             };
@@ -148,7 +175,7 @@ where
                 );
                 judge(status, headers)
             });
-            outcome.into_iter().for_each(|outcome| permits.report(outcome));
+            outcome.into_iter().for_each(|outcome| permits(End::Report(outcome)));
             result
         })
     }

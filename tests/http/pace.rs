@@ -22,16 +22,12 @@ async fn serve(app: Router) -> String {
 }
 
 /// The statuses of so many requests, so many at a time, in the order that they were answered.
-async fn statuses<P, C>(
-    layer: &PaceLayer<P>,
+async fn statuses(
+    layer: &PaceLayer<reqwest::Request>,
     url: &str,
     requests: usize,
     at_once: usize,
-) -> Result<Vec<u16>, BoxError>
-where
-    P: Fn(&reqwest::Request) -> C,
-    C: AnyClaim<Permit: Send, Label = ()> + Clone + Send + 'static,
-{
+) -> Result<Vec<u16>, BoxError> {
     let http = reqwest::Client::builder().no_proxy().build()?;
     let client = layer.layer(http.clone().map_response(http::Response::from));
     let send = |_| client.clone().oneshot(http.get(url).build().unwrap());
@@ -39,8 +35,8 @@ where
     responses.into_iter().map(|response| Ok(response?.status().as_u16())).collect()
 }
 
-fn unlimited() -> PaceLayer<impl Fn(&reqwest::Request) -> Option<&'static Limiter<Gcra>>> {
-    PaceLayer::new(|_: &reqwest::Request| None)
+fn unlimited() -> PaceLayer<reqwest::Request> {
+    PaceLayer::new(|_| None::<&Limiter<Gcra>>)
 }
 
 /// Refuses the first request with these headers.
@@ -168,4 +164,18 @@ async fn it_slows_down_before_it_is_refused_when_a_server_says_what_remains() {
         assert_eq!(statuses(&layer, &url, 100, 64).await.unwrap(), [200; 100], "dialect {at}");
     };
     futures_util::future::join_all(dialects.into_iter().enumerate().map(check)).await;
+}
+
+#[tokio::test]
+async fn hypers_own_client_goes_in_as_it_is() {
+    use hyper_util::client::legacy::Client;
+    static PACE: Limiter<Gcra> = Limiter::new(Gcra::new(Rate::per_second(50), 1));
+    let (url, start) = (refusing_once(429, &[("retry-after", "1")]).await, Instant::now());
+    let hyper = Client::builder(hyper_util::rt::TokioExecutor::new()).build_http();
+    let client = PaceLayer::new(|_: &http::Request<String>| &PACE).layer(hyper);
+    for status in [429, 200] {
+        let request = http::Request::get(&url).body(String::new()).unwrap();
+        assert_eq!(tokio::spawn(client.clone().oneshot(request)).await.unwrap().unwrap().status(), status);
+    }
+    assert!(start.elapsed() >= SECOND);
 }
