@@ -73,20 +73,29 @@ pub(super) fn portion(claim: &impl AnyClaim, bytes: usize) -> u64 {
     let mut most = bytes as u64;
     claim.with_cost(1).each_word(&mut |word: &dyn Word| {
         let outlook = word.gauge().outlook(word.id().hash, word.own_rule());
-        most = most.min(if outlook.reason == Reason::Rate || outlook.room == 0 {
-            outlook.limit
-        } else {
-            outlook.room
-        });
+        most = most.min(
+            if outlook.reason == Reason::Rate || (outlook.room == 0 && outlook.reason != Reason::Budget) {
+                outlook.limit
+            } else {
+                outlook.room
+            },
+        );
         None
     });
     most.max(1)
 }
 
-/// `None` if the claim has shrunk since its portion was worked out, and a smaller one may pass.
-pub(super) fn failure<L: Copy>(error: WaitError<L>, cost: u64) -> Option<io::Error> {
-    let is_too_much = matches!(error, WaitError::Hopeless(_)) && cost > 1;
-    (!is_too_much).then(|| io::Error::new(io::ErrorKind::QuotaExceeded, error.to_string()))
+/// What to wait for next, when a wait for `cost` has failed. A smaller portion may pass, if the claim has shrunk since
+/// or names a limit twice.
+pub(super) fn smaller<L: Copy>(error: WaitError<L>, cost: u64) -> io::Result<u64> {
+    match error {
+        WaitError::Hopeless(_) if cost > 1 => Ok(cost / 2),
+        _ => Err(failure(error)),
+    }
+}
+
+fn failure<L: Copy>(error: WaitError<L>) -> io::Error {
+    io::Error::new(io::ErrorKind::QuotaExceeded, error.to_string())
 }
 
 /// The bytes are read first, so that a read that blocks holds nothing of a limit that others share.
@@ -97,9 +106,9 @@ impl<T: Read, C: Claim> Read for Throttled<T, C> {
             .with_cost(1)
             .each_word(&mut |word: &dyn Word| word.verdict().err())
             .filter(Refusal::is_final)
-            && let Some(error) = failure(WaitError::Hopeless(spent), 1).filter(|_| !buffer.is_empty())
+            && !buffer.is_empty()
         {
-            return Err(error);
+            return Err(failure(WaitError::Hopeless(spent)));
         }
         let most = buffer.len().min(portion(claim, buffer.len()) as usize);
         let bytes = self.inner.read(&mut buffer[..most])?;
@@ -114,15 +123,15 @@ impl<T: Read, C: Claim> Read for Throttled<T, C> {
 
 impl<T: Write, C: Claim> Write for Throttled<T, C> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        let mut cost = portion(&self.gate.claim, buffer.len()).min(buffer.len() as u64);
         loop {
-            let cost = portion(&self.gate.claim, buffer.len()).min(buffer.len() as u64);
             match blocking::wait(self.gate.claim.with_cost(cost), Duration::MAX) {
                 Ok(permit) => {
                     let written = self.inner.write(&buffer[..cost as usize]);
                     permit.settle(*written.as_ref().unwrap_or(&0) as u64);
                     return written;
                 }
-                Err(error) => failure(error, cost).map_or(Ok(()), Err)?,
+                Err(error) => cost = smaller(error, cost)?,
             }
         }
     }

@@ -12,7 +12,7 @@ use std::io;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::future::Timer;
-use super::throttled::{Gate, failure, portion};
+use super::throttled::{Gate, portion, smaller};
 use super::{Step, Throttled, Turn};
 use crate::claim::{AnyClaim, Claim, Settle};
 
@@ -49,7 +49,7 @@ impl<C: AnyClaim> Gate<C> {
             ready!(timer.as_mut().start(context));
             match turn.attempt(&self.claim.with_cost(*cost), context.waker(), Duration::MAX) {
                 Step::Sleep(time) => ready!(timer.as_mut().sleep(time, context)),
-                Step::Done(Err((error, _))) => failure(error, core::mem::take(cost)).map_or(Ok(()), Err)?,
+                Step::Done(Err((error, _))) => *cost = smaller(error, core::mem::take(cost))?,
                 Step::Done(Ok(permit)) => {
                     let moved = io(context, bytes.min(core::mem::take(cost) as usize));
                     permit.settle(if let Poll::Ready(Ok(bytes)) = moved { bytes as u64 } else { 0 });

@@ -55,7 +55,7 @@ fn only_the_bytes_that_moved_are_charged_and_a_budget_is_used_to_its_last() {
     assert_eq!((plan.spent(), window.remaining()), (200, 799));
     let mut rest = Vec::new();
     assert_eq!((file.read_to_end(&mut rest).unwrap_err().kind(), rest.len()), (ErrorKind::QuotaExceeded, 50));
-    assert!(file.write(b"x").unwrap_err().to_string().contains("not enough budget"));
+    assert!(file.write(b"many bytes").unwrap_err().to_string().contains("not enough budget"));
     assert_eq!((file.write(b"").unwrap(), plan.spent()), (0, 250));
 }
 
@@ -127,6 +127,13 @@ mod on_tokio {
                 );
             }
         }
+    }
+
+    #[tokio::test]
+    async fn a_write_fails_once_a_budget_is_spent_to_its_last_byte() {
+        let (plan, mut copy) = (Limiter::new(Budget::new(101)), Vec::new());
+        let written = Throttled::new(&mut copy, all((&plan, &plan))).write_all(&[7; 999]).await;
+        assert_eq!((written.unwrap_err().kind(), copy.len()), (std::io::ErrorKind::QuotaExceeded, 50));
     }
 
     #[tokio::test(start_paused = true)]
