@@ -140,6 +140,8 @@ fn racers_across_a_sliding_windows_segments_count_each_unit_once() {
         model(3, move |clock| {
             let (window, _) = sliding(count, &clock);
             let claim = window.owned();
+            // So that a racer that stays in the old segment moves its end.
+            clock.advance(Duration::from_millis(1));
             let late = || (clock.advance(MINUTE / 4), passes(&*window)).1;
             let (a, b) = race(move || passes(claim), late);
             assert_eq!((a + b, window.remaining()), (passed, 0));
