@@ -1,11 +1,11 @@
-use core::net::{IpAddr, Ipv6Addr, SocketAddr};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use core::ops::Deref;
 use std::vec::Vec;
 
 use http::{Extensions, Request};
 use ipnet::IpNet;
 
-use crate::config_error::ConfigError;
+use crate::config_error::{ConfigError, require};
 
 /// How far back a chain of trusted proxies is followed.
 const MAX_HOPS: usize = 32;
@@ -13,7 +13,8 @@ const MAX_HOPS: usize = 32;
 /// The client's address as a key, which the client cannot choose.
 ///
 /// It is the socket's peer, unless the peer is a proxy that you [trust](Self::trust). An IPv6 address
-/// counts as its /64, which one client often holds whole, and an IPv4-mapped one as its IPv4 address.
+/// counts as its /56, which one home often holds whole. One with an IPv4 address inside (mapped, NAT64, 6to4 or
+/// Teredo) counts as that.
 ///
 /// ```
 /// use axum::extract::ConnectInfo;
@@ -26,12 +27,13 @@ const MAX_HOPS: usize = 32;
 pub struct ClientAddr {
     peer: fn(&Extensions) -> Option<SocketAddr>,
     proxies: Vec<IpNet>,
+    ipv6_prefix: u8,
 }
 
 impl ClientAddr {
     /// Finds the socket's peer with this function, as tonic's `TcpConnectInfo` needs.
     pub fn new(peer: fn(&Extensions) -> Option<SocketAddr>) -> Self {
-        Self { peer, proxies: Vec::new() }
+        Self { peer, proxies: Vec::new(), ipv6_prefix: 56 }
     }
 
     /// Finds the socket's peer in the request's extension of type `T`, such as axum's `ConnectInfo`.
@@ -56,6 +58,15 @@ impl ClientAddr {
         Ok(self)
     }
 
+    /// Counts an IPv6 client by so many leading bits of its address, in place of 56.
+    ///
+    /// # Errors
+    /// Unless `bits` is from 1 to 128.
+    pub fn ipv6_prefix(self, bits: u8) -> Result<Self, ConfigError> {
+        require!(matches!(bits, 1..=128), "the IPv6 prefix must be from 1 to 128 bits");
+        Ok(Self { ipv6_prefix: bits, ..self })
+    }
+
     /// The request's key. Requests whose peer is unknown all get `::`, and so share one limit.
     pub fn of<B>(&self, request: &Request<B>) -> IpAddr {
         let Some(peer) = (self.peer)(request.extensions()) else { return Ipv6Addr::UNSPECIFIED.into() };
@@ -71,9 +82,16 @@ impl ClientAddr {
                 }
             }
         }
-        match client {
-            IpAddr::V4(_) => client,
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        let IpAddr::V6(address) = client else { return client };
+        let bits = address.to_bits();
+        match address.segments() {
+            // NAT64's well-known prefix (RFC 6052), 6to4 (RFC 3056), and Teredo, which inverts the bits (RFC 4380).
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => Ipv4Addr::from_bits(bits as u32).into(),
+            [0x2002, ..] => Ipv4Addr::from_bits((bits >> 80) as u32).into(),
+            [0x2001, 0, ..] => Ipv4Addr::from_bits(!bits as u32).into(),
+            // In NAT64's local prefix (RFC 8215) the IPv4 address may be anywhere, but each has one address.
+            [0x64, 0xff9b, 1, ..] => client,
+            _ => Ipv6Addr::from_bits(bits & u128::MAX << (128 - self.ipv6_prefix)).into(),
         }
     }
 

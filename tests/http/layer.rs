@@ -153,9 +153,9 @@ async fn a_hop_that_is_not_an_address_leaves_the_proxys_own_limit() {
 }
 
 #[tokio::test]
-async fn ipv6_counts_by_its_64_and_a_mapped_address_as_ipv4() {
+async fn ipv6_counts_by_its_56_and_a_mapped_address_as_ipv4() {
     let six: [&[&str]; 4] =
-        [&["2001:db8::1"], &["[2001:db8::ffff:2]:443"], &["[2001:db8::3]"], &["2001:db8:0:1::1"]];
+        [&["2001:db8::1"], &["[2001:db8::ffff:2]:443"], &["[2001:db8::3]"], &["2001:db8:0:100::1"]];
     assert_eq!(behind_a_proxy(&six).await, [200, 429, 429, 200]);
     assert_eq!(
         behind_a_proxy(&[&["::ffff:192.0.2.1"], &["192.0.2.1"], &["::ffff:192.0.2.2"]]).await,
@@ -194,4 +194,36 @@ async fn a_breaker_takes_its_outcome_from_the_response_and_a_refusal_can_be_shap
         assert_eq!(refused.text().await.unwrap(), "breaker");
         BREAKER.reset();
     }
+}
+
+#[tokio::test]
+async fn a_home_is_one_client_and_an_ipv4_address_inside_an_ipv6_one_is_itself() {
+    let once = FixedWindow::new(Rate::per_hour(1));
+    let pairs = [
+        ("64:ff9b::198.51.100.4", "64:ff9b::203.0.113.9", [200, 200]),
+        ("64:ff9b::198.51.100.5", "198.51.100.5", [429, 429]),
+        ("64:ff9b:1::198.51.100.4", "64:ff9b:1::203.0.113.9", [200, 200]),
+        ("2002:c000:204:1::1", "2002:c000:204:ff00::1", [429, 429]),
+        ("2002:c000:205::1", "192.0.2.5", [429, 429]),
+        ("2001:0:c000:201::3fff:fdd2", "2001:0:c000:201::3fff:fdd1", [200, 200]),
+        ("2001:0:c000:201::3fff:fdd0", "192.0.2.47", [429, 429]),
+        ("2001:db8:0:1::1", "2001:db8:0:ff::1", [429, 200]),
+    ];
+    for (at, client) in [peer(), peer().ipv6_prefix(64).unwrap()].into_iter().enumerate() {
+        let layer = LimitLayer::per_client(once, 99, client.trust(["127.0.0.1"]).unwrap());
+        let server = Server::start(routes().layer(layer)).await;
+        for (first, second, statuses) in pairs {
+            assert_eq!(server.get("/", &[("x-forwarded-for", first)]).await.status(), 200, "{first}");
+            assert_eq!(
+                server.get("/", &[("x-forwarded-for", second)]).await.status(),
+                statuses[at],
+                "{second}"
+            );
+        }
+    }
+    assert!(
+        [0, 129]
+            .iter()
+            .all(|bits| peer().ipv6_prefix(*bits).is_err_and(|error| error.to_string().contains("128")))
+    );
 }

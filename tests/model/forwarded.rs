@@ -10,12 +10,13 @@ use super::input::Input;
 /// An address, its key, and whether it is a trusted proxy.
 fn host(input: &mut Input) -> (IpAddr, IpAddr, bool) {
     let (n, m) = (input.between(0, 255), input.between(0, 255));
-    let (address, key, trusted) = match input.between(0, 5) {
+    let (address, key, trusted) = match input.between(0, 6) {
         0 | 1 => (format!("10.0.{n}.{m}"), format!("10.0.{n}.{m}"), true),
         2 => (format!("fd00::{n}:{m}"), "fd00::".into(), true),
         3 => (format!("192.0.2.{n}"), format!("192.0.2.{n}"), false),
         4 => (format!("::ffff:192.0.2.{n}"), format!("192.0.2.{n}"), false),
-        _ => (format!("2001:db8:0:{n}:8000::{m}"), format!("2001:db8:0:{n}::"), false),
+        5 => (format!("64:ff9b::192.0.2.{n}"), format!("192.0.2.{n}"), false),
+        _ => (format!("2001:db8:0:{n:x}{m:02x}:8000::{m}"), format!("2001:db8:0:{n:x}00::"), false),
     };
     (address.parse().unwrap(), key.parse().unwrap(), trusted)
 }
