@@ -13,9 +13,15 @@ pub(super) const MAX_UNITS: u64 = (1 << 20) - 1;
 
 /// On a stored word: its segment takes no more units, and may be in the ring already. On a word that a rule gives
 /// the store: the segment that it replaces must go into the ring first.
-pub(crate) const CLOSED: u64 = 1 << 63;
+pub(crate) const CLOSED: u64 = 1 << 20;
+const END_SHIFT: u32 = 21;
 
-/// A word or a cell: `| CLOSED: 1 | end_ms: 43 | units: 20 |`.
+#[inline]
+pub(crate) fn is_closed(word: u64) -> bool {
+    word & CLOSED != 0
+}
+
+/// A word or a cell: `| end_ms: 43 | CLOSED: 1 | units: 20 |`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Segment {
     /// When its units come back.
@@ -26,12 +32,12 @@ pub(crate) struct Segment {
 impl Segment {
     #[inline]
     pub(crate) fn of(word: u64) -> Self {
-        Self { end_ms: (word % CLOSED) >> 20, units: word & MAX_UNITS }
+        Self { end_ms: word >> END_SHIFT, units: word & MAX_UNITS }
     }
 
     #[inline]
     pub(crate) fn word(self) -> u64 {
-        (self.end_ms << 20) + self.units.min(MAX_UNITS)
+        (self.end_ms << END_SHIFT) + self.units.min(MAX_UNITS)
     }
 
     #[inline]
@@ -49,10 +55,17 @@ impl Past {
         self.0.iter().map(|cell| Segment::of(*cell))
     }
 
-    /// No fewer than the units that are out, and quicker to count: it does not ask which have come back.
+    /// No fewer than the units that are out, and quicker to count: it does not ask which have come back. For a closed
+    /// word it is above any count.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn units_at_most(&self, word: u64) -> u64 {
-        self.0.iter().fold(word & MAX_UNITS, |units, cell| units + (cell & MAX_UNITS))
+        // No cell is closed, which leaves room below the end for the units of two.
+        let below_end = |word: u64| word % (1 << END_SHIFT);
+        self.0
+            .as_chunks()
+            .0
+            .iter()
+            .fold(below_end(word), |units, [a, b]| units + below_end(a.wrapping_add(*b)))
     }
 
     /// The units that are still out after this millisecond.
@@ -63,10 +76,10 @@ impl Past {
     pub(super) fn units_after(&self, word: u64, ms: u64) -> u64 {
         let last = Segment::of(word);
         let Some(span) = last.end_ms.checked_sub(ms + 1) else { return 0 };
-        let (first, span) = ((ms + 1) << 20, span << 20);
+        let (first, span) = ((ms + 1) << END_SHIFT, span << END_SHIFT);
         let earlier =
             self.0.iter().map(|cell| if cell.wrapping_sub(first) < span { cell & MAX_UNITS } else { 0 });
-        earlier.sum::<u64>() + if word < CLOSED { last.units } else { self.with_merged(last) }
+        earlier.sum::<u64>() + if !is_closed(word) { last.units } else { self.with_merged(last) }
     }
 
     /// A closed segment's units, with any that were merged into its cell.
@@ -132,7 +145,7 @@ impl Snapshot {
 
     pub(crate) fn charged<R: Rule>(mut self, rule: R, cost: u64, now: u64) -> Result<Self, Refusal> {
         let word = rule.charge(self.word, cost, || now, || self.past)?.word;
-        if !R::HAS_PAST || word < CLOSED {
+        if !R::HAS_PAST || !is_closed(word) {
             return Ok(Self { word, ..self });
         }
         if let Some((at, cell)) = self.past.filing(self.word, now) {

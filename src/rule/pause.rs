@@ -218,7 +218,6 @@ impl Pause {
         Ok(Receipt { word: self.charge_unusual(word, now)?, at: now })
     }
 
-    #[cold]
     #[inline(never)]
     fn charge_unusual(self, word: u64, now: u64) -> Result<u64, Refusal> {
         let state = State::of(word);

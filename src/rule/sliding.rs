@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::past::{CELLS, CLOSED, MAX_UNITS, Past, Segment};
+use super::past::{CELLS, CLOSED, MAX_UNITS, Past, Segment, is_closed};
 use super::{Carry, End, Figures, FixedWindow, MILLI, Receipt, Rule, Saved, Script};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic};
@@ -80,7 +80,7 @@ impl SlidingWindow {
         if !last.is_live(now) {
             return Segment { end_ms, units: cost }.word();
         }
-        if word < CLOSED && (end_ms <= last.end_ms || end_ms < self.next_sixteenth(last.end_ms)) {
+        if !is_closed(word) && (end_ms <= last.end_ms || end_ms < self.next_sixteenth(last.end_ms)) {
             return Segment { end_ms: end_ms.max(last.end_ms), units: last.units.saturating_add(cost) }
                 .word();
         }
@@ -125,14 +125,17 @@ impl Rule for SlidingWindow {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
         let now = now();
-        if Segment::of(word).is_live(now) && past().units_at_most(word) + cost > u64::from(self.count) {
-            let rule = *self;
+        let end = Segment::of(word).end_ms * MILLI;
+        let is_roomy = now >= end || past().units_at_most(word) + cost <= u64::from(self.count);
+        // On a busy window, nearly every charge is in the same millisecond as the last.
+        if is_roomy && now + u64::from(self.period_ms) * MILLI <= end {
+            return Ok(Receipt { word: word + cost, at: now });
+        }
+        let rule = *self;
+        if !is_roomy {
             rarely(move || rule.judge(word, &past(), cost, now))?;
         }
-        // On a busy window, nearly every charge is in the same millisecond as the last.
-        let is_alongside =
-            word < CLOSED && now + u64::from(self.period_ms) * MILLI <= Segment::of(word).end_ms * MILLI;
-        Ok(Receipt { word: if is_alongside { word + cost } else { self.add(word, cost, now) }, at: now })
+        Ok(Receipt { word: rule.add(word, cost, now), at: now })
     }
 
     /// `segment` is the word or the cell that has the charge.
@@ -164,7 +167,7 @@ impl Rule for SlidingWindow {
         match last.is_live(now) {
             _ if saved.left == 0 || units == 0 => word,
             false => Segment { end_ms, units }.word(),
-            true if word < CLOSED => {
+            true if !is_closed(word) => {
                 Segment { end_ms: end_ms.max(last.end_ms), units: units.max(last.units) }.word()
             }
             true => Segment { end_ms: end_ms.max(last.end_ms + 1), units }.word() + CLOSED,
@@ -187,7 +190,7 @@ impl Rule for SlidingWindow {
         if last.end_ms <= end_ms {
             word
         } else {
-            Segment { end_ms, units: if word < CLOSED { last.units } else { 0 } }.word()
+            Segment { end_ms, units: if !is_closed(word) { last.units } else { 0 } }.word()
         }
     }
 

@@ -6,7 +6,7 @@ use crate::atomic::Ordering::SeqCst;
 use crate::atomic::fence;
 use crate::clock::{Clock, now};
 use crate::cpu::{pause, rarely};
-use crate::rule::past::CLOSED;
+use crate::rule::past::{CLOSED, is_closed};
 use crate::rule::{Carry, Rule, Snapshot};
 
 /// A word, and the store's rule that goes with it.
@@ -78,7 +78,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn swap(self, found: Found, next: u64) -> bool {
-        if R::HAS_PAST && next >= CLOSED && next != found.word {
+        if R::HAS_PAST && is_closed(next) && next != found.word {
             return rarely(move || self.close(found, next - CLOSED));
         }
         next == found.word || self.state.words.swap(self.hash, found, next)
@@ -138,7 +138,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             let word = change(own.unwrap_or(view.rule), view.word);
             (word, (word, view.changes))
         };
-        let (word, changes) = self.upsert(step)?;
+        let (word, changes) = self.update(step).map_or_else(|| self.upsert(step), Ok)?;
         if R::CARRY == Carry::Repeatedly && own.is_none() && R::holds_room(word) {
             self.carry_if_changed(changes);
         }

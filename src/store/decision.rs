@@ -185,6 +185,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         let mut reading = Reading::default();
         if lost_race {
             pause();
+            // The winner's decisions are longer, so the same run of them takes more time.
+            R::HAS_PAST.then(pause);
         }
         self.upsert(|view| {
             // An old reading can only refuse too much, except on a fresh word, which has no time of its own.

@@ -14,7 +14,7 @@ use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{AcqRel, Acquire};
 use crate::clock::Clock;
 use crate::cpu::finish_loads;
-use crate::rule::past::{CELLS, CLOSED, Segment};
+use crate::rule::past::{CELLS, CLOSED, Segment, is_closed};
 use crate::rule::{End, Past, Rule};
 use crate::seal::Sealed;
 
@@ -79,7 +79,7 @@ pub(super) fn cut(ring: &[AtomicU64], word: u64, next: u64, now: impl Fn() -> u6
     if next == word {
         return;
     }
-    if word >= CLOSED && next != 0 {
+    if is_closed(word) && next != 0 {
         file(ring, word, now);
     }
     let (from_ms, to_ms) = (Segment::of(next).end_ms, Segment::of(word).end_ms);
@@ -119,7 +119,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                     cell.compare_exchange(past.0[at], ended(past.0[at]), AcqRel, Acquire).is_ok()
                 }
                 // A closed word must not change, so an empty segment is begun after it first.
-                None if view.word >= CLOSED => {
+                None if is_closed(view.word) => {
                     self.swap(found, rule.owe(view.word, 0, || now));
                     false
                 }
