@@ -260,12 +260,12 @@ impl Pause {
         if word & OPEN == 0 && end == End::Report(Outcome::Success) {
             return word;
         }
-        // A success that only moves a count on.
+        // A success that only adds one to a count. A run ends before its count of outcomes could carry.
         if end == End::Report(Outcome::Success)
             && (word & UNUSUAL) | ((word ^ receipt.word) >> 14 & TAGS) == 0
-            && let Some(count @ 1..UNUSUAL) = count(word % UNUSUAL, Outcome::Success)
+            && count(word % UNUSUAL, Outcome::Success) == Some(word % UNUSUAL + 1)
         {
-            return word - word % UNUSUAL + count;
+            return word + 1;
         }
         let charged = receipt.word;
         rarely(move || self.end_unhealthy(word, charged, end, now, count))

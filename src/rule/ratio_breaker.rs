@@ -165,12 +165,13 @@ impl Rule for RatioBreaker {
     fn end(&self, word: u64, _: u64, receipt: Receipt, end: End, now: impl FnOnce() -> u64) -> u64 {
         let pause = self.pause;
         pause.end(word, receipt, end, now, move |count, outcome| {
-            let (failed, seen) =
-                (count / FAILED + u64::from(outcome == Outcome::Failure), count % FAILED + 1);
+            let (failed, is_last) = (count / FAILED, count % FAILED + 1 >= pause.outcomes());
             match outcome {
-                Outcome::Failure if failed >= pause.failures() => None,
-                _ if failed == 0 || seen >= pause.outcomes() => Some(0),
-                _ => Some(failed * FAILED + seen),
+                Outcome::Success if failed == 0 || is_last => Some(0),
+                Outcome::Success => Some(count + 1),
+                Outcome::Failure if failed + 1 >= pause.failures() => None,
+                Outcome::Failure if is_last => Some(0),
+                Outcome::Failure => Some(count + FAILED + 1),
             }
         })
     }
