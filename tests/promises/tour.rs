@@ -126,7 +126,7 @@ fn costs_status_and_the_other_rules_compile_and_run() -> Result<(), Refusal> {
     tokens.cost(1_000_000).shadow(|refusal: Refusal| println!("would refuse: {refusal}")).try_acquire()?;
 
     let vendor = Limiter::new(SlidingWindow::new(Rate::per_minute(120)));
-    vendor.cost(128).try_acquire()?;
+    vendor.cost(120).try_acquire()?;
 
     let upstream = Limiter::new(Breaker::new(5, MINUTE).probes(1).doubling(60 * MINUTE));
     upstream.try_acquire()?.failure();
