@@ -122,11 +122,10 @@ fn a_refund_never_reaches_the_next_cycle() {
     });
 }
 
+type Sliding = Arc<Limiter<SlidingWindow, Time>>;
+
 /// A window with units in its ring and in its word, whose next charge begins a new segment.
-fn sliding(
-    count: u64,
-    clock: &Time,
-) -> (Arc<Limiter<SlidingWindow, Time>>, Permit<Arc<Limiter<SlidingWindow, Time>>>) {
+fn sliding(count: u64, clock: &Time) -> (Sliding, Permit<Sliding>) {
     let window = limiter(SlidingWindow::new(Rate::per_minute(count)), clock);
     passes(&*window);
     clock.advance(MINUTE / 4);
