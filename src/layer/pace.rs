@@ -175,7 +175,9 @@ where
                 );
                 judge(status, headers)
             });
-            outcome.into_iter().for_each(|outcome| permits(End::Report(outcome)));
+            if let Some(outcome) = outcome {
+                permits(End::Report(outcome));
+            }
             result
         })
     }

@@ -146,7 +146,7 @@ impl Line {
     }
 
     /// A waiter that is being polled need not be woken.
-    pub(super) fn is_awake(&mut self, ticket: Ticket, wakers: &mut Wakers) {
+    pub(super) fn mark_awake(&mut self, ticket: Ticket, wakers: &mut Wakers) {
         wakers.to_drop = self.places.get_mut(&ticket).and_then(|place| place.waker.take());
     }
 

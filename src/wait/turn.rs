@@ -69,6 +69,11 @@ fn key_of(word: &dyn Word) -> Key {
 }
 
 impl Turn {
+    /// Its ticket, which is drawn when it first stands in a line.
+    fn draw_ticket(&mut self) -> Ticket {
+        *self.ticket.get_or_insert_with(|| TICKETS.fetch_add(1, Relaxed))
+    }
+
     /// One attempt at a claim whose members are all in this process.
     pub(super) fn attempt<C: AnyClaim>(&mut self, claim: &C, waker: &Waker, left: Duration) -> Step<C> {
         let mut refusals = 0;
@@ -199,7 +204,7 @@ impl Turn {
         let rank = |block: &Block| (Some(block.at) == current, block.wait, u64::MAX - block.outlook.limit);
         self.each_need(claim, |at, need, limit, word| {
             with_line(need.key, |line, wakers| {
-                line.is_awake(ticket, wakers);
+                line.mark_awake(ticket, wakers);
                 let outlook = line.serve(limit, wakers);
                 is_hopeless |=
                     need.cost > if outlook.reason == Reason::Budget { outlook.room } else { outlook.limit };
@@ -226,7 +231,7 @@ impl Turn {
 
     /// Joins a need's line and goes to sleep there, perhaps with a timer, unless it is called at once.
     fn stand(&mut self, claim: &impl AnyClaim, chosen: usize, waker: &Waker) -> Option<Option<u64>> {
-        let (ticket, mut asleep) = (*self.ticket.get_or_insert_with(|| TICKETS.fetch_add(1, Relaxed)), None);
+        let (ticket, mut asleep) = (self.draw_ticket(), None);
         self.each_need(claim, |at, need, limit, _| {
             if at != chosen {
                 return;
@@ -284,8 +289,7 @@ impl Turn {
     /// waiter who goes on asking; the others wait to be called. The slot is taken to be the narrowest cap's.
     #[cfg(feature = "redis")]
     pub(super) fn wait_for_redis(&mut self, claim: &impl AnyClaim, waker: &Waker) -> bool {
-        let (ticket, mut narrowest) =
-            (*self.ticket.get_or_insert_with(|| TICKETS.fetch_add(1, Relaxed)), None);
+        let (ticket, mut narrowest) = (self.draw_ticket(), None);
         self.each_need(claim, |at, _, limit, _| {
             let cap = Some(limit.outlook()).filter(|outlook| outlook.now.is_none());
             narrowest = narrowest.into_iter().chain(cap.map(|cap| (cap.limit, at))).min();
