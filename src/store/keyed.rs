@@ -258,7 +258,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> HasKeys for KeyedStore<K, R,
     fn address(&self, _: u64, key: &impl Key<K>) -> u64 {
         let hash = spread(self.hasher.hash_key(key)).max(1);
         // Here, and not when the word is read, so that the members of an `all` wait for memory together.
-        self.state.words.prefetch_slots(hash);
+        self.state.words.prefetch_buckets(hash);
         hash
     }
 }

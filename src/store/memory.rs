@@ -174,6 +174,12 @@ mod heap {
                 (zeroed(2 * half, AtomicU64::default)?, zeroed(2 * half * BUCKET, || G::EMPTY)?);
             Ok(Self { slots, first, wide: WideAtomics::detect(), tags, rings, capacity })
         }
+
+        /// A table of under 256 KiB is in cache already.
+        #[inline]
+        fn is_large(&self) -> bool {
+            self.tags.len() > 2_048
+        }
     }
 
     impl<G> Sealed for Heap<G> {}
@@ -215,15 +221,16 @@ mod heap {
 
         #[cfg_attr(not(debug_assertions), inline(always))]
         fn prefetch(&self, slot: usize) {
-            // A table of under 256 KiB is in cache already.
-            if self.tags.len() > 2_048 {
+            if self.is_large() {
                 prefetch(self.slots.as_ptr().wrapping_add(self.first + slot).cast());
             }
         }
 
-        #[inline]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         fn prefetch_tags(&self, bucket: usize) {
-            prefetch(self.tags.as_ptr().wrapping_add(bucket).cast());
+            if self.is_large() {
+                prefetch(self.tags.as_ptr().wrapping_add(bucket).cast());
+            }
         }
 
         #[inline]

@@ -100,10 +100,11 @@ impl<M: Memory> Table<M> {
         [scale((hash >> 32) as u32), half + scale(hash as u32)]
     }
 
-    /// Starts fetching the first half of each of the key's buckets, where most keys are. The processor waits for only so
-    /// many lines at a time, so the second halves are left until the key is looked up.
+    /// Starts fetching the tags and the first half of each of the key's buckets, where most keys are. The processor waits
+    /// for only so many lines at a time, so the second halves are left until the key is looked up.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn prefetch_slots(&self, hash: u64) {
+    pub(super) fn prefetch_buckets(&self, hash: u64) {
+        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch_tags(bucket));
         self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket * BUCKET));
     }
 
@@ -249,8 +250,7 @@ impl<M: Memory> Words for Table<M> {
 
     #[inline]
     fn prefetch(&self, hash: u64) {
-        self.prefetch_slots(hash);
-        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch_tags(bucket));
+        self.tagged(hash).take(1).for_each(|slot| self.memory.prefetch(slot));
     }
 
     fn rewrite(&self, mut change: impl FnMut(Found) -> u64) {

@@ -38,7 +38,7 @@ pub trait Words: Sealed {
     #[doc(hidden)]
     fn ring(&self, slot: usize) -> &[AtomicU64];
 
-    /// Starts fetching all that a lookup of the key will read.
+    /// Starts fetching the slot that the key's tags point to.
     fn prefetch(&self, _hash: u64) {}
 
     /// Takes units off the word in one step that cannot lose a race, if it has such a step. A table has none, since a
