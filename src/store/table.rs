@@ -52,6 +52,20 @@ impl Entry {
     }
 }
 
+/// How many of up to eight entries are free, and the place of the one that has been so for longest.
+#[cfg_attr(not(any(debug_assertions, target_os = "none")), inline(always))]
+fn oldest(hash: u64, entries: &[Entry], mut is_free: impl FnMut(&Entry) -> bool) -> (usize, usize) {
+    let (mut count, mut least) = (0, u64::MAX);
+    for (at, entry) in entries.iter().enumerate() {
+        // Ties go by an order of the key's own, so that two busy keys do not keep taking one slot from each other.
+        let order = entry.hash.wrapping_mul(hash | 1) >> 59;
+        let (rank, is_free) = ((entry.word & !0xff) + order * BUCKET as u64 + at as u64, is_free(entry));
+        least = least.min(select_unpredictable(is_free, rank, u64::MAX));
+        count += usize::from(is_free);
+    }
+    (count, least as usize % entries.len())
+}
+
 /// Zero is left for a slot that was never used.
 #[inline]
 fn tag(hash: u64) -> u8 {
@@ -136,26 +150,6 @@ impl<M: Memory> Table<M> {
         (unused > 0).then(|| (bucket + 1) * BUCKET - unused)
     }
 
-    /// How many of these slots are idle, and the one that has been so for longest.
-    #[cfg_attr(not(any(debug_assertions, target_os = "none")), inline(always))]
-    fn survey(
-        &self,
-        hash: u64,
-        slots: Range<usize>,
-        mut is_idle: impl FnMut(u64) -> bool,
-    ) -> (usize, (usize, Entry)) {
-        let (mut idle, mut oldest) = (0, (u128::MAX, (0, Entry::of(0))));
-        for slot in slots {
-            let entry = self.read(slot);
-            let free = entry.is_settled() & is_idle(entry.word);
-            // An order of the key's own, so that two busy keys do not keep taking one slot from each other.
-            let age = Entry { hash: entry.hash.wrapping_mul(hash | 1), ..entry }.bits();
-            oldest = select_unpredictable(free & (age < oldest.0), (age, (slot, entry)), oldest);
-            idle += usize::from(free);
-        }
-        (idle, oldest.1)
-    }
-
     /// The slot for a new key, with what it holds.
     ///
     /// Keys stay evenly spread because each goes to the emptier of its two buckets. But a bucket with a slot that was
@@ -168,28 +162,30 @@ impl<M: Memory> Table<M> {
         const HALF: usize = BUCKET / 2;
         let (buckets, choice) = (self.buckets(hash), hash as usize >> 8);
         let first = buckets[choice % 2] * BUCKET + choice / 2 % 2 * HALF;
-        match self.survey(hash, first..first + HALF, &mut is_idle) {
-            (HALF, oldest) => Some(oldest),
-            (idle, _) => rarely(move || self.scarce_vacancy(hash, idle, is_idle)),
+        let mut entries = [Entry::of(0); HALF];
+        for (at, entry) in entries.iter_mut().enumerate() {
+            *entry = self.read(first + at);
+            if !(entry.is_settled() && is_idle(entry.word)) {
+                return rarely(move || self.scarce_vacancy(hash, is_idle));
+            }
         }
+        let (_, at) = oldest(hash, &entries, |_| true);
+        Some((first + at, entries[at]))
     }
 
-    /// The same, after a look at all of the key's slots. `idle` is how many of the first four were.
-    fn scarce_vacancy(
-        &self,
-        hash: u64,
-        idle: usize,
-        mut is_idle: impl FnMut(u64) -> bool,
-    ) -> Option<(usize, Entry)> {
+    /// The same, after a look at all of the key's slots.
+    fn scarce_vacancy(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> Option<(usize, Entry)> {
         // A flood on a full table is turned away sooner by not ranking its slots.
-        if idle == 0 && !self.has_room(hash, &mut is_idle) {
+        if !self.has_room(hash, &mut is_idle) {
             return None;
         }
-        let [left, right] = self
-            .buckets(hash)
-            .map(|bucket| self.survey(hash, bucket * BUCKET..(bucket + 1) * BUCKET, &mut is_idle));
-        let (idle, oldest) = if right.0 > left.0 { right } else { left };
-        (idle > 0).then_some(oldest)
+        let [left, right] = self.buckets(hash).map(|bucket| {
+            let entries: [Entry; BUCKET] = core::array::from_fn(|at| self.read(bucket * BUCKET + at));
+            let (idle, at) = oldest(hash, &entries, |entry| entry.is_settled() & is_idle(entry.word));
+            (idle, (bucket * BUCKET + at, entries[at]))
+        });
+        let (idle, vacancy) = if right.0 > left.0 { right } else { left };
+        (idle > 0).then_some(vacancy)
     }
 
     /// Whether the key has no other slot. Overrules any racer that is about to give it one.
