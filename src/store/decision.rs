@@ -35,6 +35,12 @@ impl<R: Rule> Terms<R> {
             None => stored,
         }
     }
+
+    /// The verdict of a fresh word, which is the same at any time.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn on_fresh_word(&self, stored: &R) -> Result<(), Refusal> {
+        self.rule.as_ref().unwrap_or(stored).charge(0, self.cost, || 0, Past::default).map(drop)
+    }
 }
 
 /// A charge on one word that would pass.
@@ -207,8 +213,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     fn check_new_key(self, terms: Terms<R>, assumes_room: bool) -> Result<(), Refusal> {
-        // What a fresh word refuses, it refuses at any time.
-        terms.rule_or(self.state.rule()).charge(0, terms.cost, || 0, Past::default)?;
+        terms.on_fresh_word(&self.state.rule())?;
         if assumes_room || self.has_room() { Ok(()) } else { Err(Full.into()) }
     }
 
@@ -217,7 +222,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     fn acquire_new_key(self, terms: Terms<R>, adjust: impl Fn(u64) -> u64) -> Result<Record, Refusal> {
         let (State { setting, words, .. }, mut reading) = (self.state, Reading::default());
         let rule = &setting.first;
-        terms.rule.as_ref().unwrap_or(rule).charge(0, terms.cost, || 0, Past::default)?;
+        terms.on_fresh_word(rule)?;
         let first = |resets| {
             let view = setting.is_unchanged().then(|| View {
                 word: R::fresh(resets),
