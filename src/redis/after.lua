@@ -3,17 +3,16 @@
 --
 -- ARGV[2] is one list, packed in the format ARGV[1]. First comes each key's kind. Then each step is its operation, how
 -- many limits it has, a receipt or nothing, and those limits. `try` is a `take` that goes ahead only if the last `take`
--- did, and `most` is one of as many units as there are. `each` stands for as many `take`s of one plain limit as its
--- receipt's one byte says.
+-- did, and `most` is one of as many units as there are.
 --
 -- A limit is its key's place in KEYS from 0; its figures; how many limits back this step last named that key, or 0; and
 -- 1 if the limit just before it is its part.
 --
 -- The reply is packed doubles: how many come before the pasts, the second and the nanosecond, and for each step the
 -- times that it charged its costs, and each limit's state as it left it. In place of a past is the count of its
--- segments, and those come last. If a step's Nth key holds something else than a limit, its reply is only -N, and it
--- has changed nothing.
-local keys, match = KEYS, string.match
+-- segments, and those come last. If a step's Nth key holds something else than a limit, its reply is -N and states that
+-- say nothing, and it has changed nothing.
+local keys = KEYS
 local list, texts, words = {unpacked(ARGV[1], ARGV[2])}, call('MGET', unpack(keys)), {}
 local reply, pasts = {0, now_sec, now_ns, 0, 0, 0, 0}, ''
 
@@ -22,15 +21,13 @@ local reply, pasts = {0, now_sec, now_ns, 0, 0, 0, 0}, ''
 local RULE, FIGURES, FIRST = 4, 5, 6
 
 local function read_word(place)
-  local rule, text, first, second, third = rules[list[place]], texts[place], 0, 0, 0
+  local rule, first, second, third = rules[list[place]]
   if rule.load then
-    first, second, third = rule.load(keys[place], text)
-    if not first then return end
-  elseif text then
-    first, second, third = match(text, '^(%d+) (%d+) (%d+)$')
-    if not first then return end
-    first, second, third = first + 0, second + 0, third == '0' and 0 or third + 0
+    first, second, third = rule.load(keys[place], texts[place])
+  else
+    first, second, third = numbers_of(texts[place])
   end
+  if not first then return end
   local word = {first, second, third, rule, false, first}
   words[place] = word
   return word
@@ -86,8 +83,13 @@ local function run(operation, from, to, receipt, out)
   end
   if operation ~= 'try' then is_admitted = units > 0 end
   reply[out] = units
+  if units < 0 then
+    local last = out + 3 * (to - from + 1) / 4
+    for at = out + 1, last do reply[at] = 0 end
+    return last
+  end
 
-  for limit = from, units < 0 and 0 or to, 4 do
+  for limit = from, to, 4 do
     local place = list[limit] + 1
     local word, first, second, third = words[place], reply[out + 1], reply[out + 2], reply[out + 3]
     local rule = word[RULE]
@@ -114,35 +116,11 @@ local function run(operation, from, to, receipt, out)
   return out
 end
 
--- The same for `each`, whose limit has no lease, past or part.
-local function run_each(from, times, out)
-  local place, figures, reply = list[from] + 1, list[from + 1], reply
-  local word = words[place] or read_word(place)
-  if not word then
-    for at = out + 1, out + times do reply[at] = -1 end
-    return out + times
-  end
-  local charge, was_first, was_second, was_third = word[RULE].charge, word[1], word[2], word[3]
-  for at = out + 1, out + 4 * times, 4 do
-    local first, second, third = charge(figures, was_first, was_second, was_third)
-    if first then was_first, was_second, was_third = first, second, third end
-    reply[at] = first and 1 or 0
-    reply[at + 1] = was_first
-    reply[at + 2] = was_second
-    reply[at + 3] = was_third
-  end
-  if was_first ~= word[1] or was_second ~= word[2] or was_third ~= word[3] then
-    word[1], word[2], word[3], word[FIGURES] = was_first, was_second, was_third, figures
-  end
-  return out + 4 * times
-end
-
 -- `unpacked` has put one number of its own after the list.
 local at, last, out = #keys + 1, #list - 1, 3
 while at <= last do
-  local operation, to = list[at], at + 2 + 4 * list[at + 1]
-  out = operation == 'each' and run_each(at + 3, string.byte(list[at + 2]), out)
-    or run(operation, at + 3, to, list[at + 2], out)
+  local to = at + 2 + 4 * list[at + 1]
+  out = run(list[at], at + 3, to, list[at + 2], out)
   at = to + 1
 end
 
@@ -150,21 +128,7 @@ end
 for place = 1, #keys do
   local word = words[place]
   if word and word[FIGURES] then
-    local first, second, third, rule = word[1], word[2], word[3], word[RULE]
-    local text = rule.text and rule.text(first, second, third)
-      or third == 0 and format('%d %d 0', first, second)
-      or format('%d %d %d', first, second, third)
-    local expiry = rule.expiry(first, second, third, word[FIGURES])
-    if not expiry then
-      call('SET', keys[place], text)
-    elseif expiry < now_ms or text == '' then
-      call('DEL', keys[place])
-    elseif expiry == word[FIRST] then
-      -- Its end has not moved, and Redis is slow to set one.
-      call('SET', keys[place], text, 'KEEPTTL')
-    else
-      call('SET', keys[place], text, 'PXAT', format('%d', expiry + 1))
-    end
+    write(keys[place], word[RULE], word[FIGURES], texts[place], word[FIRST], word[1], word[2], word[3])
   end
 end
 reply[1] = out

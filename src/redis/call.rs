@@ -105,6 +105,13 @@ pub(super) struct Entry {
     pub(super) is_released: AtomicBool,
 }
 
+impl Entry {
+    /// Whether it is three numbers in Redis, that count by themselves.
+    pub(super) fn is_plain(&self) -> bool {
+        !(self.script.has_leases || self.is_part || self.shadow.is_some() || self.terms.has_past())
+    }
+}
+
 /// The second and the nanosecond of a charge, and the state that it left. A status that is being restored goes in
 /// the same place: the seconds and nanoseconds that are left of it, and its used units, debt and limit. So
 /// does the most that a call may take, if it is to take as much as there is.
@@ -167,6 +174,16 @@ impl Call {
     pub(super) fn ends_a_lease(&self) -> bool {
         matches!(self.operation, Operation::Release | Operation::Success | Operation::Failure)
             && self.entries[0].script.has_leases
+    }
+
+    /// Whether it takes as much as there is, up to its receipt's first number.
+    pub(super) fn takes_most(&self) -> bool {
+        self.operation == Operation::Take && self.receipt.is_some()
+    }
+
+    /// Whether it takes just its costs.
+    pub(super) fn only_charges(&self) -> bool {
+        self.operation == Operation::Take && !self.takes_most()
     }
 
     pub(super) fn cluster_slot(&self) -> usize {

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
 
 use super::call::Operation;
-use super::command::{command, take_company};
+use super::command::{Command, take_company};
 use super::handshake::{Mode, Opened};
 use super::job::Job;
 use super::node::Event;
@@ -77,10 +77,11 @@ impl Link {
                         .arg(&["CACHING", "YES"]);
                     commands.cmd("EXISTS").arg(&company[0].call.entries[0].key);
                 } else {
-                    let lua = scripts.for_jobs(&company);
+                    let command = Command::new(&company);
+                    let lua = scripts.for_jobs(&company, command.ending);
                     let is_new = !self.loaded.contains(&lua.sha) && self.loaded.insert(lua.sha.clone());
                     let (name, script) = if is_new { ("EVAL", &lua.source) } else { ("EVALSHA", &lua.sha) };
-                    commands.add_command(command(name, script, &company));
+                    commands.add_command(command.written(name, script));
                 }
                 jobs.push((company, commands.len() - earlier));
             }

@@ -24,7 +24,7 @@ pub(super) struct Reply {
 }
 
 /// A limit's state in a reply. For a rule with a past, the third number is how many segments it has.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Stored {
     pub(super) is_charged: bool,
     pub(super) numbers: [u64; 3],
@@ -74,8 +74,6 @@ impl Numbers<'_> {
                 let is_asked = matches!(call.operation, Operation::Take | Operation::Read);
                 *if is_asked && step[0].shadow.is_some() { &mut damage } else { &mut failure } =
                     Some(error.into());
-                states.extend(step.iter().map(|_| Stored::default()));
-                continue;
             }
             for entry in step {
                 states.push(self.state(entry, times > 0.0, pasts)?);

@@ -66,7 +66,7 @@ do
     if (sec - now_sec - depth_sec) * 1e9 + (ns - now_ns - depth_ns) <= 0 or is_debt then return sec, ns, 0 end
   end
 
-  local rule = {charge = charge, expiry = function(sec, ns) return sec * 1000 + floor(ns / 1e6) end}
+  local rule = {charge = charge, expiry = function(sec, ns) return sec * 1000 + (ns - ns % 1e6) / 1e6 end}
   rules.gcra = rule
 
   if not only_charges then

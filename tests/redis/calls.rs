@@ -175,3 +175,53 @@ async fn a_crowd_on_one_limit_is_decided_one_by_one_and_each_gets_its_own_receip
         once && [first, second].iter().all(|failure| failure.to_string().contains("does not hold a limit"))
     );
 }
+
+#[tokio::test]
+async fn plain_takes_that_share_a_call_are_each_all_or_nothing_whatever_its_size() {
+    let server = Server::start();
+    for width in [1, 6, 7, 239, 255] {
+        let backend = connect(&server).await;
+        let name = |what| format!("{what}-{width}");
+        let plans = Keyed::<u64, _>::new(Budget::new(1 << 40), 1_000).shared(&name("plan"), &backend);
+        let windows = table::<u64, _>(FixedWindow::new(Rate::per_hour(4)), &name("window"), &backend);
+        // Each limit has a cost of its own, and so figures of its own.
+        let claims = (0..32).map(|at| {
+            let plans = (0..width).map(|key| plans.key(key).cost(1 + at * width + key));
+            all((all_of::<255, _>(plans).unwrap(), windows.key(at % 3).cost(1 + at % 2))).decide()
+        });
+        let (mut used, mut spent) = ([0; 3], 0);
+        for (at, decision) in (0..32).zip(join_all(claims).await) {
+            let (used, cost) = (&mut used[at as usize % 3], 1 + at % 2);
+            match decision {
+                Ok(_) => (*used, spent) = (*used + cost, spent + (at + 1) * width),
+                Err(denied) => assert!(*used + cost > 4 && denied.refusal().unwrap().index() == 1),
+            }
+        }
+        assert_eq!((used, plans.key(width - 1).spent().await.unwrap()), ([4; 3], spent));
+    }
+}
+
+#[tokio::test]
+async fn a_plain_take_names_its_damaged_key_and_charges_no_other() {
+    let server = Server::start();
+    let backend = connect(&server).await;
+    let (once, plan) = (limiter(ONCE, &backend), limiter(PLAN, &backend));
+    let permit = once.decide().await.unwrap();
+    let key = server.keys().remove(0);
+    permit.refund();
+    backend.flush().await.unwrap();
+    server.run::<()>(&format!("SET {key} nonsense"));
+    let both = || failure(all((&plan, &once)));
+    let (first, passed, second) = tokio::join!(both(), passes(&plan), both());
+    assert!(passed && [first, second].iter().all(|failure| failure.to_string().contains(&key)));
+    assert_eq!(plan.spent().await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_breaker_that_admits_writes_nothing() {
+    let server = Server::start();
+    let breaker = limiter(Breaker::new(3, HOUR), &connect(&server).await);
+    let _attempt = breaker.decide().await.unwrap();
+    let stats: String = server.run("INFO commandstats");
+    assert!(!stats.contains("cmdstat_set") && !stats.contains("cmdstat_del"), "{stats}");
+}
