@@ -26,6 +26,10 @@ pub static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
     let profile = if cfg!(debug_assertions) { "test" } else { "release" };
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet", "--examples", "--profile", profile, "--features", &features.join(",")]);
+    // Cargo sets these for a test. ring's build script watches them, so with them all that needs it would be built again.
+    let is_the_tests = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names.filter(is_the_tests).for_each(|name| _ = cargo.env_remove(name));
     assert!(cargo.status().unwrap().success());
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples")
 });
