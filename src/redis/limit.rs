@@ -233,7 +233,7 @@ impl RemoteLimit {
         round.words.push(Asked {
             redis: self.redis.clone(),
             entry: self.entry(word, names, round.shadows.current),
-            listed_at: word.read().1,
+            listed_at: word.now(),
             is_stale: false,
             place: (0, 0),
             holder: Weak::new(),

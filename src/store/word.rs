@@ -93,6 +93,10 @@ pub trait Word {
     /// Whether it is a partition's part.
     fn is_part(&self) -> bool;
 
+    /// The time by its store's clock.
+    #[cfg(feature = "redis")]
+    fn now(&self) -> u64;
+
     /// The terms, as Redis needs them.
     #[cfg(feature = "redis")]
     fn scripted(&self) -> std::boxed::Box<dyn crate::rule::Scripted>;
@@ -162,6 +166,11 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
 
     fn is_part(&self) -> bool {
         self.is_part
+    }
+
+    #[cfg(feature = "redis")]
+    fn now(&self) -> u64 {
+        self.cell.now()
     }
 
     #[cfg(feature = "redis")]
