@@ -12,9 +12,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 use std::vec::Vec;
 
+use smallvec::smallvec;
+
 use super::heard::Heard;
 use super::reply::Reply;
-use super::{Common, lock};
+use super::{Common, Few, lock};
 use crate::rule::{Script, Scripted};
 use crate::shared::RedisFailure;
 use crate::status::Status;
@@ -118,9 +120,11 @@ impl Entry {
 pub(super) type Receipt = [u64; 5];
 
 /// What a call that takes did in Redis.
+#[derive(Clone, Copy)]
 pub(super) enum Effect {
     Nothing,
-    Charged(Reply),
+    /// What its reply says.
+    Answered,
     /// Its reply was lost.
     Unknown,
 }
@@ -138,10 +142,12 @@ pub(super) enum Fate {
 pub(super) struct Call {
     pub(super) operation: Operation,
     /// Those that count come first, and then each shadow's.
-    pub(super) entries: Vec<Arc<Entry>>,
+    pub(super) entries: Few<Arc<Entry>>,
     pub(super) receipt: Option<Receipt>,
     pub(super) made: Instant,
-    outcome: OnceLock<Result<Reply, RedisFailure>>,
+    /// Set even if it comes after the caller has been told of a failure.
+    reply: OnceLock<Reply>,
+    outcome: OnceLock<Result<(), RedisFailure>>,
     state: Mutex<State>,
 }
 
@@ -158,14 +164,14 @@ struct State {
 }
 
 impl Call {
-    pub(super) fn new(operation: Operation, entries: Vec<Arc<Entry>>, receipt: Option<Receipt>) -> Arc<Self> {
-        let (outcome, state) = (OnceLock::new(), Mutex::default());
-        Arc::new(Self { operation, entries, receipt, made: Instant::now(), outcome, state })
+    pub(super) fn new(operation: Operation, entries: Few<Arc<Entry>>, receipt: Option<Receipt>) -> Arc<Self> {
+        let (reply, outcome, state) = (OnceLock::new(), OnceLock::new(), Mutex::default());
+        Arc::new(Self { operation, entries, receipt, made: Instant::now(), reply, outcome, state })
     }
 
     /// A call in the background, on one word.
     pub(super) fn ending(operation: Operation, entry: &Arc<Entry>, receipt: Receipt) -> Arc<Self> {
-        let call = Self::new(operation, [Arc::clone(entry)].into(), Some(receipt));
+        let call = Self::new(operation, smallvec![Arc::clone(entry)], Some(receipt));
         entry.is_released.fetch_or(call.ends_a_lease(), Relaxed);
         call
     }
@@ -200,8 +206,18 @@ impl Call {
         self.entries[0].shadow.is_some()
     }
 
-    pub(super) fn outcome(&self) -> Option<&Result<Reply, RedisFailure>> {
+    pub(super) fn outcome(&self) -> Option<&Result<(), RedisFailure>> {
         self.outcome.get()
+    }
+
+    /// The reply, unless its caller was told of a failure.
+    pub(super) fn reply(&self) -> Option<&Reply> {
+        self.outcome()?.as_ref().ok().and(self.reply.get())
+    }
+
+    /// Keeps the reply. A call that has one is never sent again.
+    pub(super) fn answered(&self, reply: Reply) -> &Reply {
+        self.reply.get_or_init(|| reply)
     }
 
     /// Whether there is no longer any point in sending it.
@@ -220,7 +236,7 @@ impl Call {
     }
 
     /// Tells the caller, unless it has been told already.
-    pub(super) fn tell(&self, outcome: Result<Reply, RedisFailure>) {
+    pub(super) fn tell(&self, outcome: Result<(), RedisFailure>) {
         if self.outcome.set(outcome).is_err() {
             return;
         }
@@ -275,13 +291,13 @@ impl Call {
         else {
             return Vec::new();
         };
-        let undo = |(at, entry): (usize, &Arc<Entry>)| match &effect {
+        let undo = |(at, entry): (usize, &Arc<Entry>)| match (effect, self.reply.get()) {
             _ if fates[at] == Fate::Held => None,
-            Effect::Charged(reply) if !reply.states[at].is_charged => None,
-            Effect::Charged(_) | Effect::Unknown if entry.script.has_leases => {
+            (_, Some(reply)) if !reply.states[at].is_charged => None,
+            (Effect::Answered | Effect::Unknown, _) if entry.script.has_leases => {
                 Some(Self::ending(Operation::Release, entry, Receipt::default()))
             }
-            Effect::Charged(reply)
+            (_, Some(reply))
                 if fates[at] == Fate::Refunded && entry.terms.holds_room(reply.states[at].numbers) =>
             {
                 entry.heard.doubt(entry.id);

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use std::vec::Vec;
 
+use smallvec::smallvec;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Sleep, sleep};
 
@@ -194,7 +195,7 @@ impl Driver {
     }
 
     fn read_to_track(&mut self, entry: Arc<Entry>) {
-        self.start(Call::new(Operation::Watch, [entry].into(), None));
+        self.start(Call::new(Operation::Watch, smallvec![entry], None));
     }
 
     fn renew_watches(&mut self) {
@@ -222,22 +223,16 @@ impl Driver {
         jobs.into_iter().for_each(|job| self.route(job));
     }
 
-    fn finish(&mut self, job: &Job, outcome: Result<Reply, RedisFailure>, effect: Effect) {
+    fn finish(&mut self, job: &Job, outcome: Result<(), RedisFailure>, effect: Effect) {
         let call = &job.call;
         let mut undoing = Vec::new();
         if call.operation == Operation::Take {
-            if let Effect::Charged(reply) = &effect {
-                let charged = call.entries.iter().zip(&reply.states).filter(|(_, state)| state.is_charged);
-                let leases = charged.filter(|(entry, _)| entry.script.has_leases);
-                let renewal = || Instant::now() + self.common.options.lease / 3;
-                self.leases.extend(leases.map(|(entry, _)| (renewal(), Arc::clone(entry))));
-            }
             undoing = call.had(effect);
         } else if call.operation == Operation::Watch {
             self.watches.was_read(&call.entries[0], false);
         }
         match outcome {
-            Ok(reply) => call.tell(Ok(reply)),
+            Ok(()) => call.tell(Ok(())),
             Err(failure) => {
                 let flushes = self.flushes.iter_mut().filter(|flush| job.number < flush.before);
                 flushes
@@ -250,6 +245,13 @@ impl Driver {
         undoing.into_iter().for_each(|undo| self.start(undo));
     }
 
+    fn note_leases(&mut self, call: &Call, reply: &Reply) {
+        let charged = call.entries.iter().zip(&reply.states).filter(|(_, state)| state.is_charged);
+        let leases = charged.filter(|(entry, _)| entry.script.has_leases);
+        let renewal = || Instant::now() + self.common.options.lease / 3;
+        self.leases.extend(leases.map(|(entry, _)| (renewal(), Arc::clone(entry))));
+    }
+
     fn handle(&mut self, events: Vec<Event>) {
         let mut again = Vec::new();
         for event in events {
@@ -257,9 +259,8 @@ impl Driver {
                 Event::Answered(job, mut reply) => {
                     self.replies += 1;
                     reply.order = self.replies;
-                    let is_charged = reply.states.iter().any(|state| state.is_charged);
-                    let effect = if is_charged { Effect::Charged(reply.clone()) } else { Effect::Nothing };
-                    self.finish(&job, Ok(reply), effect);
+                    self.note_leases(&job.call, job.call.answered(reply));
+                    self.finish(&job, Ok(()), Effect::Answered);
                 }
                 Event::Rejected(job, failure) => self.finish(&job, Err(failure), Effect::Nothing),
                 // Freeing a slot twice does no harm, where a charge, a refund or an outcome would count twice.

@@ -5,13 +5,12 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use std::boxed::Box;
 use std::string::String;
 use std::sync::{Arc, OnceLock, Weak};
-use std::vec::Vec;
 
 use super::call::{Call, Entry, Operation};
 use super::heard::{Heard, Kept};
 use super::reply::Stored;
 use super::round::{Asked, Round, Stage};
-use super::{Names, Redis};
+use super::{Boxed, Few, Names, Redis};
 use crate::refusal::{Reason, Refusal};
 use crate::rule::{End, Outcome, Rule, Snapshot};
 use crate::shared::{OnFailure, RedisFailure, SharedKey};
@@ -27,7 +26,7 @@ pub(crate) struct RemoteLimit {
 /// The words that one claim has on Redis.
 #[derive(Debug)]
 pub(crate) struct Entries {
-    entries: Vec<Arc<Entry>>,
+    entries: Few<Arc<Entry>>,
     /// Whether the local store decides in Redis's place. Otherwise its refusal does not count.
     pub(crate) is_decided_locally: bool,
     /// What the words of a shadow know that they are held by.
@@ -55,7 +54,7 @@ impl RemoteLimit {
         terms: Terms<S::Rule>,
         on_failure: OnFailure,
         round: &mut Round,
-    ) -> Result<(Option<S::Plan>, Box<Entries>), Refusal> {
+    ) -> Result<(Option<S::Plan>, Boxed<Entries, false>), Refusal> {
         let first = round.next;
         round.on_failure = round.on_failure.max(Some(on_failure));
         if let Some(refusal) =
@@ -63,25 +62,27 @@ impl RemoteLimit {
         {
             return Err(refusal);
         }
+        if matches!(round.stage, Stage::List | Stage::Learn) {
+            return Ok((None, Boxed::EMPTY));
+        }
         let is_decided_locally = round.stage == Stage::FallBack
             && round.on_failure == Some(OnFailure::Local)
             && round.reply(first).is_none();
         // A slot and a breaker's permit change their word when they end, and no reply tells of that. So the local
         // store follows them itself. Other servers free their slots unseen, so it counts only this server's.
-        let is_charging = matches!(round.stage, Stage::Gather | Stage::FallBack);
-        let is_followed = is_charging && !S::Rule::IS_METERED;
+        let is_followed = !S::Rule::IS_METERED;
         let plan =
             match (is_decided_locally || is_followed).then(|| local.look(at, terms, &mut Pass::default())) {
                 Some(Err(refusal)) if is_decided_locally => return Err(refusal),
                 looked => looked.and_then(Result::ok),
             };
-        let holder = (is_charging && round.shadows.current.is_some()).then(Arc::default);
+        let holder = round.shadows.current.is_some().then(Arc::default);
         let words = &mut round.words[first..round.next];
         if let Some(holder) = &holder {
             words.iter_mut().for_each(|word| word.holder = Arc::downgrade(holder));
         }
-        let entries = words.iter().filter(|_| is_charging).map(|word| Arc::clone(&word.entry)).collect();
-        Ok((plan, Box::new(Entries { entries, is_decided_locally, _holder: holder })))
+        let entries = words.iter().map(|word| Arc::clone(&word.entry)).collect();
+        Ok((plan, Boxed::new(Box::new(Entries { entries, is_decided_locally, _holder: holder }))))
     }
 
     /// `Store::room`, for a round that lists or learns.
@@ -193,8 +194,8 @@ impl RemoteLimit {
         local: &S,
         (at, names): (S::Address, Names),
         terms: Terms<S::Rule>,
-    ) -> Vec<Arc<Entry>> {
-        let mut entries = Vec::new();
+    ) -> Few<Arc<Entry>> {
+        let mut entries = Few::new();
         local.each_word(at, terms, &mut |word: &dyn Word| {
             entries.push(self.entry(word, names, None));
             None

@@ -84,6 +84,10 @@ pub struct Redis {
     driver: mpsc::UnboundedSender<Message>,
 }
 
+/// A list with an item for each word or call of a decision. One item needs no allocation. Room for more costs as much
+/// in copying as it saves.
+type Few<T> = smallvec::SmallVec<[T; 1]>;
+
 type Hook = Arc<dyn Fn(&RedisFailure) + Send + Sync>;
 
 /// What the callers and the driver share.

@@ -6,17 +6,18 @@ use std::vec::Vec;
 
 use ::redis::{ErrorKind, RedisError, Value};
 
+use super::Few;
 use super::call::{Call, Entry, Operation, Receipt};
 use crate::rule::END_OF_TIME;
 use crate::shared::RedisFailure;
 
 pub(super) const GIGA: u64 = 1_000_000_000;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Reply {
     pub(super) now: u64,
     /// Each entry's, as the call left it.
-    pub(super) states: Vec<Stored>,
+    pub(super) states: Few<Stored>,
     /// Greater for a later reply.
     pub(super) order: u64,
     /// Why a shadow could not be judged.
@@ -24,7 +25,7 @@ pub(super) struct Reply {
 }
 
 /// A limit's state in a reply. For a rule with a past, the third number is how many segments it has.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Stored {
     pub(super) is_charged: bool,
     pub(super) numbers: [u64; 3],
@@ -64,7 +65,7 @@ impl Numbers<'_> {
     }
 
     fn reply(&mut self, call: &Call, now: u64, pasts: &mut Self) -> Option<Result<Reply, RedisFailure>> {
-        let (mut states, mut damage, mut failure) = (Vec::with_capacity(call.entries.len()), None, None);
+        let (mut states, mut damage, mut failure) = (Few::with_capacity(call.entries.len()), None, None);
         for step in call.steps() {
             let times = self.signed()?;
             if times < 0.0 {

@@ -9,11 +9,11 @@ use std::sync::{Arc, Weak};
 use std::vec;
 use std::vec::Vec;
 
-use super::Redis;
 use super::call::{Call, Entry, Fate, Operation};
 use super::command::MAX_WORDS;
 use super::reply::{GIGA, Reply, Stored};
 use super::shadow::Shadows;
+use super::{Few, Redis};
 use crate::claim::sum::refusal_of_sum;
 use crate::config_error::ConfigError;
 use crate::refusal::Refusal;
@@ -67,7 +67,7 @@ impl Sent {
 #[derive(Default)]
 pub(crate) struct Round {
     pub(super) stage: Stage,
-    pub(super) words: Vec<Asked>,
+    pub(super) words: Few<Asked>,
     /// The next word that a pass will meet.
     pub(super) next: usize,
     /// The strictest of the members'.
@@ -75,7 +75,7 @@ pub(crate) struct Round {
     pub(super) shadows: Shadows,
     /// Set for a claim of one unit that is to take as many as there are, up to this.
     pub(super) most: Option<u64>,
-    calls: Vec<Sent>,
+    calls: Few<Sent>,
     is_kept: bool,
 }
 
@@ -107,8 +107,8 @@ impl Round {
             return Err(ConfigError("a decision has more than 256 limits on Redis").into());
         }
         // Each call's first word, and its entries.
-        let mut groups: Vec<(usize, Vec<Arc<Entry>>)> = Vec::new();
-        let mut order: Vec<usize> = (0..self.words.len()).collect();
+        let mut groups: Few<(usize, Few<Arc<Entry>>)> = Few::new();
+        let mut order: Few<usize> = (0..self.words.len()).collect();
         order.sort_by_key(|at| self.words[*at].entry.shadow);
         for at in order {
             let word = &self.words[at];
@@ -119,7 +119,7 @@ impl Round {
             };
             let group =
                 groups.iter().position(|(first, _)| joins(&self.words[*first])).unwrap_or_else(|| {
-                    groups.push((at, Vec::new()));
+                    groups.push((at, Few::with_capacity(self.words.len())));
                     groups.len() - 1
                 });
             if word.is_stale {
@@ -164,7 +164,7 @@ impl Round {
     /// Tells the hook of the failures, when the caller is not going to be told.
     pub(super) fn absorb_failures(&self) {
         for sent in &self.calls {
-            let damage = sent.call.outcome().and_then(|outcome| outcome.as_ref().ok()?.damage.as_ref());
+            let damage = sent.call.reply().and_then(|reply| reply.damage.as_ref());
             sent.failure().or(damage).into_iter().for_each(|failure| sent.redis.common.report(failure));
         }
     }
@@ -186,7 +186,7 @@ impl Round {
     /// A word's call and the reply to it, unless that failed.
     pub(super) fn reply(&self, word: usize) -> Option<(&Call, &Reply)> {
         let call = &self.calls[self.words[word].place.0].call;
-        Some((call, call.outcome()?.as_ref().ok()?))
+        Some((call, call.reply()?))
     }
 
     /// A word as Redis left it, and Redis's time.

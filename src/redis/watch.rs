@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use std::vec::Vec;
 
+use super::Few;
 use super::call::Entry;
 use super::driver::Message;
 use super::round::{Asked, Round};
@@ -24,7 +25,7 @@ const LEAST_GAP: Duration = Duration::from_millis(5);
 const MOST_GAP: Duration = Duration::from_millis(500);
 
 /// A claim's words on Redis, for one who waits for it.
-pub(crate) struct Awaited(Vec<Asked>);
+pub(crate) struct Awaited(Few<Asked>);
 
 impl Awaited {
     pub(crate) fn of(claim: &impl AnyClaim) -> Self {

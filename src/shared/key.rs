@@ -1,7 +1,8 @@
 //! A key as Redis knows it. This is part of layout 1: a change here orphans what is stored.
 
+use core::fmt::Display;
 use core::net::IpAddr;
-use std::string::{String, ToString};
+use std::string::String;
 use std::vec::Vec;
 
 use crate::claim::for_tuples;
@@ -63,11 +64,16 @@ impl SharedKey for Vec<u8> {
     }
 }
 
+/// The longest is the lowest `i128`.
+fn text_of(key: &dyn Display) -> heapless::String<40> {
+    heapless::format!("{key}").expect("an integer or an address fits")
+}
+
 macro_rules! as_text {
     ($($key:ty)+) => {$(
         impl SharedKey for $key {
             fn parts(&self, part: &mut dyn FnMut(&[u8])) {
-                part(self.to_string().as_bytes());
+                part(text_of(self).as_bytes());
             }
         }
     )+};

@@ -142,7 +142,7 @@ impl<S: Store> Store for Shared<S> {
                 (round, looked)
             });
             pass.round = Some(round);
-            return looked.map(|(local, entries)| Twin { local, remote: Boxed::new(entries) });
+            return looked.map(|(local, remote)| Twin { local, remote });
         }
         Ok(Twin::local(self.local.look(at.local, terms, pass)?))
     }
