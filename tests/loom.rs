@@ -171,10 +171,22 @@ fn a_refund_finds_its_units_while_their_segment_moves_to_the_ring() {
         let (window, permit) = sliding(9, &clock);
         clock.advance(MINUTE / 4);
         assert_eq!(race(move || permit.refund(), || passes(&*window)).1, 1);
-        // A charge that was still filing the segment may put the refunded unit back, but none is ever lost.
-        assert!((6..=7).contains(&window.remaining()));
+        assert_eq!(window.remaining(), 7);
         clock.advance(MINUTE * 3 / 4);
         assert_eq!(window.remaining(), 8);
+    });
+}
+
+#[test]
+fn a_racer_gets_no_extra_unit_while_a_full_ring_merges_its_oldest_segment() {
+    model(1, |clock| {
+        let window = limiter(SlidingWindow::new(Rate::per_minute(35)), &clock);
+        let longer = |step| {
+            SlidingWindow::new(Rate::new(35, Duration::from_secs((100.0 * 1.2_f64.powi(step)) as u64)))
+        };
+        (0..17).for_each(|step| assert_eq!(passes(window.rule(longer(step)).cost(2)), 1));
+        let two = window.owned().cost(2);
+        assert_eq!(race(move || passes(two), || passes(window.rule(longer(17)))), (0, 1));
     });
 }
 

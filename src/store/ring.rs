@@ -77,14 +77,18 @@ pub(super) fn read(ring: &[AtomicU64]) -> Past {
     Past(core::array::from_fn(|at| ring.get(at).map_or(0, |cell| cell.load(Acquire))))
 }
 
-/// Copies a closed word into its ring.
-fn file(ring: &[AtomicU64], word: u64, now: impl Fn() -> u64) {
+/// Copies a closed word into its ring, unless it is no longer `current`. Whoever replaced it has copied it, and a second
+/// copy could put back units that have been refunded since.
+fn file(ring: &[AtomicU64], word: u64, now: impl Fn() -> u64, is_current: impl Fn() -> bool) -> bool {
     loop {
         let past = read(ring);
+        if !is_current() {
+            return false;
+        }
         finish_loads();
-        let Some((at, cell)) = past.filing(word, now()) else { return };
+        let Some((at, cell)) = past.filing(word, now()) else { return true };
         if ring[at].compare_exchange(past.0[at], cell, AcqRel, Acquire).is_ok() {
-            return;
+            return true;
         }
     }
 }
@@ -96,7 +100,7 @@ pub(super) fn cut(ring: &[AtomicU64], word: u64, next: u64, now: impl Fn() -> u6
         return;
     }
     if is_closed(word) && next != 0 {
-        file(ring, word, now);
+        file(ring, word, now, || true);
     }
     let (from_ms, to_ms) = (Segment::of(next).end_ms, Segment::of(word).end_ms);
     for cell in ring {
@@ -120,8 +124,9 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         if found != closed && !words.swap(self.hash, found, closed.word) {
             return false;
         }
-        file(words.ring(found.slot), closed.word, || self.now());
-        words.swap(self.hash, closed, next)
+        let is_current = || words.load(self.hash) == Some(closed);
+        file(words.ring(found.slot), closed.word, || self.now(), is_current)
+            && words.swap(self.hash, closed, next)
     }
 
     /// Takes units out of the one word or cell that has them.

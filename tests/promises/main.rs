@@ -21,6 +21,7 @@ mod config;
 mod costs;
 mod cycle;
 mod figures;
+mod interrupts;
 mod keys;
 mod models;
 mod oracle;

@@ -1,0 +1,167 @@
+//! One call in the middle of another, as a racer's or an interrupt handler's is: at each reading of the clock in turn.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::time::Duration;
+
+use catraca::*;
+
+use crate::{HOUR, MINUTE, SECOND, passes, refusal};
+
+#[derive(Default)]
+struct Hooked {
+    time: ManualClock,
+    readings_before: Cell<u32>,
+    handler: Cell<Option<Box<dyn FnOnce()>>>,
+}
+
+impl Clock for Hooked {
+    fn now_nanos(&self) -> u64 {
+        match self.readings_before.get().checked_sub(1) {
+            Some(fewer) => self.readings_before.set(fewer),
+            None => self.handler.take().into_iter().for_each(|handler| handler()),
+        }
+        self.time.now_nanos()
+    }
+}
+
+fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+/// The different outcomes, when `handler` interrupts `call` at each of its readings.
+fn outcomes<S: 'static, T: Ord>(
+    set_up: impl Fn(&'static Hooked) -> S,
+    call: impl Fn(&S),
+    handler: fn(&S),
+    outcome: impl Fn(&S, &ManualClock) -> T,
+) -> Vec<T> {
+    let at_reading = |readings_before| {
+        let clock = leak(Hooked::default());
+        let store = leak(set_up(clock));
+        clock.readings_before.set(readings_before);
+        clock.handler.set(Some(Box::new(move || handler(store))));
+        call(store);
+        clock.handler.take().is_none().then(|| outcome(store, &clock.time))
+    };
+    Vec::from_iter((0..).map_while(at_reading).collect::<BTreeSet<_>>())
+}
+
+const fn sliding(period: Duration) -> SlidingWindow {
+    SlidingWindow::new(Rate::new(20, period))
+}
+
+/// What remains at each of these seconds.
+fn remaining_at<const N: usize>(claim: impl Claim, clock: &ManualClock, seconds: [u32; N]) -> [u64; N] {
+    seconds.map(|second| (clock.set(second * SECOND), claim.remaining()).1)
+}
+
+#[test]
+fn a_sliding_window_counts_each_unit_once_whatever_interrupts_the_start_of_a_segment() {
+    type Window = &'static Limiter<SlidingWindow, &'static Hooked>;
+    // Nine units at 0 s, four at 10 s, and the call's three at 20 s.
+    let with = |handler: fn(&(Window, Cell<Option<Permit<Window>>>))| {
+        let set_up = |clock: &'static Hooked| {
+            let window = leak(Limiter::with_clock(sliding(MINUTE), clock));
+            let [_, permit] =
+                [9, 1].map(|cost| (window.cost(cost).try_acquire(), clock.time.set(10 * SECOND)).0);
+            (window.cost(3).try_acquire().unwrap(), clock.time.set(20 * SECOND));
+            (window, Cell::new(permit.ok()))
+        };
+        let call = |(window, _): &(Window, _)| assert_eq!(passes(window.cost(3), 1), 1);
+        outcomes(set_up, call, handler, |(window, _), clock| {
+            remaining_at(*window, clock, [20, 25, 60, 71, 80])
+        })
+    };
+    assert_eq!(with(|(window, _)| assert_eq!(window.remaining(), 7)), [[4, 4, 13, 17, 20]]);
+    assert_eq!(with(|(window, _)| assert_eq!(passes(*window, 2), 2)), [[2, 2, 11, 15, 20]]);
+    assert_eq!(with(|(_, permit)| permit.take().refund()), [[5, 5, 14, 17, 20]]);
+    // A reset can miss the four that are being filed away.
+    assert_eq!(with(|(window, _)| window.reset()), [[13, 13, 13, 17, 20], [17, 17, 17, 17, 20]]);
+    assert_eq!(with(|(window, _)| window.set_rule(sliding(5 * SECOND))), [[4, 20, 20, 20, 20]]);
+    // Two units that are restored are taken to be among the newest four, unless those are being filed away.
+    assert_eq!(
+        with(|(window, _)| window.restore(Status::new(20, 18, Some(SECOND)), Duration::ZERO).unwrap()),
+        [[2, 2, 11, 17, 20], [4, 4, 13, 17, 20]]
+    );
+}
+
+#[test]
+fn a_first_charge_or_a_trip_that_a_shorter_rule_interrupts_is_cut_to_it() {
+    let window = outcomes(
+        |clock| Limiter::with_clock(sliding(HOUR), clock),
+        |window| assert_eq!(passes(window.cost(20), 1), 1),
+        |window| window.set_rule(sliding(MINUTE)),
+        |window, _| refusal(window).1,
+    );
+    let breaker = outcomes(
+        |clock| Limiter::with_clock(Breaker::new(1, HOUR), clock),
+        Limiter::trip,
+        |breaker| breaker.set_rule(Breaker::new(1, MINUTE)),
+        |breaker, _| refusal(breaker).1,
+    );
+    assert_eq!([window, breaker], [[Some(MINUTE)]; 2]);
+}
+
+#[test]
+fn a_change_of_rule_reaches_a_key_that_is_charged_while_it_is_being_changed() {
+    let set_up = |clock| {
+        let table = Keyed::<u8, _, _>::with_clock(sliding(HOUR), 1, clock);
+        assert_eq!(passes(table.key(1), 19), 19);
+        table
+    };
+    let waits = outcomes(
+        set_up,
+        |table| table.set_rule(sliding(MINUTE)),
+        |table| assert_eq!(passes(table.key(1), 2), 1),
+        |table, _| refusal(table.key(1)).1,
+    );
+    assert_eq!(waits, [Some(MINUTE)]);
+}
+
+#[test]
+fn a_stores_first_new_rule_is_in_force_while_its_words_are_being_carried_over() {
+    let remaining = outcomes(
+        |clock| Limiter::with_clock(Gcra::new(Rate::per_second(1), 100), clock),
+        |bucket| bucket.set_rule(Gcra::new(Rate::per_second(1), 10)),
+        |bucket| assert_eq!(refusal(bucket.cost(11)).0, Reason::TooLarge),
+        |bucket, _| bucket.remaining(),
+    );
+    assert_eq!(remaining, [10]);
+}
+
+#[test]
+fn two_first_requests_for_the_last_slot_evict_no_live_key() {
+    let set_up = |clock| {
+        let table =
+            StaticKeyed::<u8, _, 1, _>::with_clock(FixedWindow::new(Rate::per_hour(1)), clock, Seed::new(1));
+        assert!((1..16).all(|key| passes(table.key(key), 1) == 1));
+        table
+    };
+    let kept = outcomes(
+        set_up,
+        |table| _ = passes(table.key(0), 1),
+        |table| _ = passes(table.key(0), 1),
+        |table, _| (0..16).filter(|key| refusal(table.key(*key)).0 == Reason::Window).count(),
+    );
+    assert_eq!(kept, [16]);
+}
+
+#[test]
+fn a_panic_gives_back_nothing_that_has_refilled_and_gone_to_a_racer() {
+    let once = Gcra::new(Rate::per_second(1), 1);
+    let remaining = outcomes(
+        |clock| {
+            (Limiter::with_clock(once, &clock.time), Keyed::<u8, _, _>::with_clock(once, 1, clock), clock)
+        },
+        |(bucket, table, _)| _ = catch_unwind(AssertUnwindSafe(|| passes(all((bucket, table.key(1))), 1))),
+        |(bucket, _, clock)| {
+            clock.time.advance(SECOND);
+            bucket.try_acquire().unwrap();
+            resume_unwind(Box::new(()))
+        },
+        |(bucket, ..), _| bucket.remaining(),
+    );
+    assert_eq!(remaining, [0]);
+}
