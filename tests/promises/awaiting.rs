@@ -423,3 +423,35 @@ async fn every_kind_of_wait_can_be_spawned_with_text_labels() {
     });
     assert_eq!(waits.await.unwrap(), "b");
 }
+
+/// Whether a wait passes, and when it ends.
+async fn ends(wait: impl Future<Output = Result<impl Sized, WaitError>>) -> (bool, Duration) {
+    let start = Instant::now();
+    (
+        wait.await.inspect_err(|error| assert!(matches!(error, WaitError::TimedOut(_)))).is_ok(),
+        start.elapsed(),
+    )
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_that_is_just_the_wait_is_met_even_if_only_the_sum_of_two_rules_is_short() {
+    for (patience, expected) in [(SECOND - NANO, (false, Duration::ZERO)), (SECOND, (true, SECOND))] {
+        let limiter = bucket(1, 2);
+        limiter.try_acquire().unwrap();
+        let both = all((&limiter, limiter.rule(Gcra::new(Rate::per_second(1), 3)).cost(2)));
+        assert_eq!(ends(both.acquire_timeout(patience)).await, expected);
+        limiter.reset();
+        limiter.cost(2).try_acquire().unwrap();
+        assert_eq!(ends(limiter.acquire_timeout(patience)).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_gives_up_as_soon_as_a_new_rule_puts_its_turn_past_its_deadline() {
+    let limiter = bucket(1, 1);
+    limiter.try_acquire().unwrap();
+    let slow_down = async { limiter.set_rule(Gcra::new(Rate::per_hour(1), 1)) };
+    let waiter = limiter.acquire_timeout(MINUTE);
+    assert!(format!("{:?}", limiter.owned().acquire_shared()).contains("AcquireShared"));
+    assert_eq!(tokio::join!(ends(waiter), slow_down).0, (false, Duration::ZERO));
+}

@@ -14,6 +14,7 @@ mod awaiting;
 mod backoff;
 mod batch;
 mod breaker;
+mod by_hand;
 mod clocks;
 mod compiler;
 #[cfg(feature = "serde")]
@@ -23,6 +24,7 @@ mod cycle;
 mod figures;
 mod interrupts;
 mod keys;
+mod lines;
 mod models;
 mod oracle;
 mod pacing;
