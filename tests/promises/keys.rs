@@ -1,6 +1,5 @@
 //! The table.
 
-use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use catraca::*;
@@ -141,64 +140,9 @@ fn a_first_request_that_is_interrupted_by_another_lands_on_the_same_word() {
 }
 
 #[test]
-fn the_parts_of_a_key_do_not_run_together() {
-    let table: Keyed<(String, String), _> = Keyed::new(ONCE, 10);
-    let pairs = [("ab", "c"), ("a", "bc"), ("abc", ""), ("", "abc")];
-    assert_eq!(pairs.map(|pair| passes(table.key(pair), 2)), [1; 4]);
-    assert_eq!(table.key(&("ab".to_owned(), "c".to_owned())).remaining(), 0);
-}
-
-#[test]
-fn a_hasher_of_your_own_need_not_mix() {
-    #[derive(Default)]
-    struct Identity(u64);
-    impl Hasher for Identity {
-        fn write(&mut self, bytes: &[u8]) {
-            self.0 = u64::from_ne_bytes(bytes.try_into().unwrap());
-        }
-        fn finish(&self) -> u64 {
-            self.0
-        }
-    }
-    for shift in [0, 20, 32, 50] {
-        let table = Keyed::with_hasher(ONCE, 2_000, DefaultClock, BuildHasherDefault::<Identity>::default());
-        assert!((0..2_000u64).all(|key| passes(Keyed::<u64, _, _, _>::key(&table, key << shift), 2) == 1));
-    }
-}
-
-#[test]
-fn each_half_of_a_secret_changes_the_hash_and_random_seeds_differ() {
-    let seeds = [Seed::new(0), Seed::new(1), Seed::new(1 << 64), Seed::random(), Seed::random()];
-    let hashes: std::collections::HashSet<u64> = seeds.iter().map(|seed| seed.hash_key("key")).collect();
-    assert_eq!(hashes.len(), seeds.len());
-}
-
-#[test]
-fn a_key_and_its_complement_have_unrelated_hashes() {
-    let mut random = fastrand::Rng::with_seed(4);
-    let mut alike = [0; 2];
-    for _ in 0..100_000 {
-        let (seed, key) = (Seed::new(random.u128(..)), random.u128(..));
-        let as_bytes = |key: u128| seed.hash_key(&key.to_le_bytes()[..]);
-        let differences = [seed.hash_key(key) ^ seed.hash_key(!key), as_bytes(key) ^ as_bytes(!key)];
-        alike = [0, 1].map(|at| alike[at] + u32::from(differences[at] as u16 == 0));
-    }
-    // Chance gives one or two whose low 16 bits agree. A folded product gives a thousand.
-    assert!(alike.iter().all(|alike| *alike < 12), "{alike:?}");
-}
-
-#[test]
-fn every_byte_of_a_key_counts_and_so_do_its_place_and_the_keys_length() {
-    let (seed, mut keys) = (Seed::new(5), std::collections::HashSet::new());
-    let text: Vec<u8> = (1..=200).collect();
-    for length in 0..text.len() {
-        keys.extend([
-            vec![0; length],
-            text[..length].into(),
-            [&text[..length / 3 * 2], &text[length / 3..length]].concat(),
-        ]);
-        keys.extend((0..length).map(|at| (0..length).map(|byte| u8::from(byte == at) << 7).collect()));
-    }
-    let hashes: std::collections::HashSet<u64> = keys.iter().map(|key| seed.hash_key(key)).collect();
-    assert_eq!(hashes.len(), keys.len());
+fn a_full_table_is_reported_in_its_place_among_the_members_that_refuse() {
+    let (table, window) = (StaticKeyed::<u8, _, 1>::new(Budget::new(1), Seed::new(1)), Limiter::new(ONCE));
+    (0..16).for_each(|key| drop(table.key(key).try_acquire()));
+    window.try_acquire().unwrap();
+    assert_eq!(refusal(all((table.key(99), &window))).0, Reason::TableFull);
 }

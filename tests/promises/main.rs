@@ -22,6 +22,7 @@ mod config;
 mod costs;
 mod cycle;
 mod figures;
+mod hashes;
 mod interrupts;
 mod keys;
 mod lines;
