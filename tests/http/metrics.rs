@@ -32,3 +32,25 @@ async fn decisions_tables_and_waits_are_recorded_and_no_key_is() {
     assert_eq!((figure("queued_requests"), figure("request_time_in_queue_count")), (0.0, 1.0));
     assert!(!page.contains("secret"));
 }
+
+#[tokio::test]
+async fn a_tables_utilization_is_its_wholes_live_keys_over_its_capacity_and_a_limiter_has_none() {
+    static CALLS: Limiter<FixedWindow> = Limiter::new(TWICE);
+    static PORTS: store::Partition<StaticKeyed<u8, InFlight, 20>> =
+        StaticKeyed::<_, InFlight, 20>::new(InFlight::new(2), Seed::new(1)).partition(Share::percent(50));
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let _held: Vec<_> = (1..5).map(|port| PORTS.whole().key(port).try_acquire()).collect();
+    let claim = |_: &Request| all((CALLS.label("calls"), PORTS.part().key(0).label("ports")));
+    Server::start(routes().layer(LimitLayer::new(claim).metrics("api"))).await.get("/", &[]).await;
+
+    let page = recorder.handle().render();
+    let shares: Vec<_> = page.lines().filter_map(|line| line.split_once("table_utilization{")).collect();
+    assert_eq!(
+        shares,
+        [(
+            "catraca_rate_limiting_",
+            r#"catraca_rate_limiting_policy="api",catraca_rate_limiting_limit="ports"} 0.25"#
+        )]
+    );
+}

@@ -157,3 +157,27 @@ async fn only_a_handlers_last_figure_is_settled_and_none_after_a_refund() {
     server.get("/twice", &[]).await;
     until(|| [&A, &B, &BARE].map(Limiter::spent) == [50, 7, 7]).await;
 }
+
+#[tokio::test]
+async fn a_handler_settles_a_label_behind_a_reference_or_in_a_shadow() {
+    static BEHIND: Limiter<Budget> = Limiter::new(Budget::new(1_000));
+    static TRIED: Limiter<Budget> = Limiter::new(Budget::new(1_000));
+    let behind = &*Box::leak(Box::new(BEHIND.label("behind")));
+    let layer = LimitLayer::new(move |_: &Request| all((behind, TRIED.label("tried").shadow(drop))));
+    let settle = async |Extension(permits): Extension<Permits>| {
+        assert!(permits.settle_labelled("behind", 7) && permits.settle_labelled("tried", 9));
+    };
+    Server::start(Router::new().route("/", get(settle)).layer(layer.hand_permits()))
+        .await
+        .get("/", &[])
+        .await;
+    until(|| [BEHIND.spent(), TRIED.spent()] == [7, 9]).await;
+}
+
+#[tokio::test]
+async fn an_optional_slot_is_held_while_the_handler_runs() {
+    static BUSY: Limiter<InFlight> = Limiter::new(InFlight::new(2));
+    let app = Router::new().route("/", get(async || BUSY.remaining().to_string()));
+    let server = Server::start(app.layer(LimitLayer::new(|_: &Request| Some(&BUSY)))).await;
+    assert_eq!(server.get("/", &[]).await.text().await.unwrap(), "1");
+}

@@ -43,6 +43,7 @@ mod synergy;
 mod text;
 mod tour;
 mod waiting;
+mod wrappers;
 mod zynzap;
 
 use std::time::Duration;
