@@ -110,3 +110,11 @@ fn a_report_counts_once_and_leaves_slots_held() {
     drop(permits);
     assert_eq!(busy.remaining(), 1);
 }
+
+#[test]
+fn a_breaker_that_sees_no_failure_never_reads_the_clock() {
+    let breaker =
+        Limiter::with_clock(Breaker::new(1, MINUTE), crate::model::oracle::drive::Racer(|| panic!()));
+    drop(breaker.try_acquire().unwrap());
+    breaker.try_acquire().unwrap().success();
+}

@@ -1,5 +1,7 @@
 //! The breaker that goes by a share of failures.
 
+use std::time::Duration;
+
 use catraca::*;
 
 use crate::{MINUTE, refusal};
@@ -25,6 +27,7 @@ fn it_pauses_once_the_share_of_a_run_has_failed_and_never_below() {
     assert_eq!(until_paused(75, 100, "xxx."), Some(99));
     assert_eq!(until_paused(76, 100, "xxx."), None);
     assert_eq!(until_paused(100, 127, "x"), Some(127));
+    assert_eq!(until_paused(75, 4, "x..x"), None);
     assert_eq!(until_paused(1, 1, "...x"), Some(4));
 }
 
@@ -38,4 +41,56 @@ fn it_probes_and_doubles_as_a_breaker_does() {
     assert_eq!(breaker.remaining(), 0);
     probe.failure();
     assert_eq!(refusal(&breaker), (Reason::Paused, Some(2 * MINUTE)));
+}
+
+const HALF_OF_6: RatioBreaker = RatioBreaker::new(Share::percent(50), 6, MINUTE);
+
+/// Reports these outcomes, and gives the pause that they leave.
+fn pause_after(claim: impl Claim, pattern: &str) -> Option<Duration> {
+    for outcome in pattern.chars() {
+        claim.try_acquire().ok().unwrap().report(if outcome == 'x' {
+            Outcome::Failure
+        } else {
+            Outcome::Success
+        });
+    }
+    claim.check().err()?.wait()
+}
+
+#[test]
+fn a_success_from_before_a_pause_is_not_of_the_next_run() {
+    let clock = ManualClock::new();
+    let breaker = Limiter::with_clock(HALF_OF_6, &clock);
+    let late = breaker.try_acquire().unwrap();
+    breaker.trip();
+    clock.advance(MINUTE);
+    assert_eq!(pause_after(&breaker, "xx"), None);
+    late.success();
+    assert_eq!(pause_after(&breaker, "...x"), Some(MINUTE));
+}
+
+#[test]
+fn a_success_among_failures_ends_the_doubling() {
+    let clock = ManualClock::new();
+    let breaker = Limiter::with_clock(HALF_OF_6.doubling(9 * MINUTE), &clock);
+    let pauses =
+        ["xxx", "xxx", "x.xx"].map(|run| pause_after(&breaker, run).inspect(|pause| clock.advance(*pause)));
+    assert_eq!(pauses, [1, 2, 1].map(|minutes| Some(minutes * MINUTE)));
+}
+
+#[test]
+fn a_runs_failures_are_restored_as_a_run_of_those_alone() {
+    for (rest, pause) in [("...x", Some(MINUTE)), ("....x", None)] {
+        let [before, after] = [0; 2].map(|_| Limiter::with_clock(HALF_OF_6, ManualClock::new()));
+        assert_eq!((pause_after(&before, "x.x"), before.status().debt), (None, 2));
+        after.restore(before.status(), Duration::ZERO).unwrap();
+        assert_eq!(pause_after(&after, rest), pause);
+    }
+}
+
+#[test]
+fn a_key_whose_run_has_ended_is_not_live() {
+    let table = Keyed::<u8, _, _>::with_clock(HALF_OF_6, 9, ManualClock::new());
+    assert_eq!((pause_after(table.key(1), "x...."), table.live_keys()), (None, 1));
+    assert_eq!((pause_after(table.key(1), "x"), table.live_keys()), (None, 0));
 }

@@ -150,3 +150,68 @@ fn a_probe_whose_time_a_new_rule_cut_short_frees_nobody_elses_place() {
     drop(old);
     assert_eq!(refusal(&breaker), (Reason::Paused, Some(SECOND)));
 }
+
+const DOUBLING: Breaker = Breaker::new(3, MINUTE).doubling(HOUR);
+
+#[test]
+fn a_trip_doubles_the_pause_from_the_moment_that_the_last_has_ended() {
+    let clock = ManualClock::new();
+    let breaker = after_a_pause(DOUBLING.probes(1), &clock);
+    let pauses = [0; 2].map(|_| (breaker.trip(), refusal(&breaker).1).1);
+    assert_eq!(pauses, [Some(2 * MINUTE); 2]);
+}
+
+#[test]
+fn a_key_is_live_for_just_as_long_as_its_pause_or_its_failures_count() {
+    let clock = ManualClock::new();
+    let [plain, doubling] =
+        [Breaker::new(3, MINUTE), DOUBLING].map(|rule| Keyed::<u8, _, _>::with_clock(rule, 9, &clock));
+    plain.key(1).trip().and(doubling.key(1).trip()).unwrap();
+    let live_after = |time| (clock.advance(time), [plain.live_keys(), doubling.live_keys()]).1;
+    assert_eq!([MINUTE - NANO, NANO].map(live_after), [[1, 1], [0, 1]]);
+    all((plain.key(1), doubling.key(1))).try_acquire().unwrap().report(Outcome::Failure);
+    clock.advance(MINUTE / 2);
+    plain.key(1).restore(plain.key(1).status(), Duration::ZERO).unwrap();
+    assert_eq!(
+        [MINUTE / 2, MILLI, HOUR - 2 * MINUTE, 2 * MINUTE].map(live_after),
+        [[1, 1], [0, 1], [0, 1], [0, 0]]
+    );
+}
+
+#[test]
+fn each_pause_of_a_run_counts_as_its_failures_and_all_of_that_is_restored() {
+    let clock = ManualClock::new();
+    let before = after_a_pause(DOUBLING, &clock);
+    before.trip();
+    let paused = before.status();
+    clock.advance(2 * MINUTE);
+    before.try_acquire().unwrap().failure();
+    assert_eq!((paused.debt, before.status().debt), (2 * 3, 2 * 3 + 1));
+
+    let restored = |status, is_tripped: bool| {
+        let after = Limiter::with_clock(DOUBLING, &clock);
+        is_tripped.then(|| after.trip());
+        after.restore(status, Duration::ZERO).unwrap();
+        (after.status().debt, after.status().reset.unwrap())
+    };
+    assert_eq!(restored(paused, false), (6, 2 * MINUTE));
+    assert_eq!(restored(before.status(), false), (7, Duration::ZERO));
+    assert_eq!(restored(before.status(), true), (6, MINUTE));
+}
+
+#[test]
+fn a_streak_is_never_taken_for_a_pause() {
+    let [before, after] = [0; 2].map(|_| Limiter::with_clock(PROBING, ManualClock::new()));
+    (0..4).for_each(|_| before.try_acquire().unwrap().failure());
+    assert_eq!(before.rule(Breaker::new(3, MINUTE)).status().debt, 2);
+    after.restore(before.status(), Duration::ZERO).unwrap();
+    let _attempt = after.try_acquire().unwrap();
+    assert_eq!(after.status(), before.status());
+}
+
+#[test]
+fn a_paused_breaker_that_is_named_twice_waits_for_its_pause() {
+    let breaker = Limiter::with_clock(Breaker::new(1, MINUTE), ManualClock::new());
+    breaker.trip();
+    assert_eq!(refusal(all((&breaker, &breaker))), (Reason::Paused, Some(MINUTE)));
+}
