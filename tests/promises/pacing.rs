@@ -68,6 +68,15 @@ fn a_buffer_larger_than_the_burst_is_no_error_and_keeps_to_the_rate() {
     assert!(copy == text && DefaultClock.now_nanos() - start >= 37_000_000);
 }
 
+#[test]
+fn a_size_hint_and_a_flush_reach_what_is_wrapped() {
+    let plan = Limiter::new(Budget::new(100));
+    assert_eq!((0..5).paced(&plan).size_hint(), (5, Some(5)));
+    let mut file = Throttled::new(std::io::BufWriter::new(Vec::new()), all((&plan, &plan)));
+    assert_eq!((file.write(&[7; 100]).unwrap(), file.flush().unwrap()), (50, ()));
+    assert_eq!(file.get_ref().get_ref().len(), 50);
+}
+
 #[cfg(feature = "tokio")]
 mod on_tokio {
     use std::sync::Arc;
@@ -134,6 +143,36 @@ mod on_tokio {
         let (plan, mut copy) = (Limiter::new(Budget::new(101)), Vec::new());
         let written = Throttled::new(&mut copy, all((&plan, &plan))).write_all(&[7; 999]).await;
         assert_eq!((written.unwrap_err().kind(), copy.len()), (std::io::ErrorKind::QuotaExceeded, 50));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_takes_what_a_window_has_left_or_waits_for_all_of_the_next() {
+        let (window, start) =
+            (Limiter::with_clock(FixedWindow::new(Rate::per_second(10)), TokioClock::new()), Instant::now());
+        let mut file = Throttled::new(tokio::io::sink(), &window);
+        for (bytes, written) in [(7, (7, 0)), (99, (3, 0)), (99, (10, 1))] {
+            assert_eq!((file.write(&[0; 99][..bytes]).await.unwrap(), start.elapsed().as_secs()), written);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_flush_and_a_shutdown_reach_the_writer() {
+        let plan = Limiter::new(Budget::new(9));
+        let mut file = Throttled::new(tokio::io::BufWriter::new(Vec::new()), &plan);
+        file.write_all(b"a").await.and(file.flush().await).unwrap();
+        assert_eq!(file.get_ref().get_ref(), b"a");
+        file.write_all(b"b").await.and(file.shutdown().await).unwrap();
+        assert_eq!(file.get_ref().get_ref(), b"ab");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_streams_size_counts_the_item_that_it_is_waiting_with() {
+        let mut items = Box::pin(stream::iter(0..5).paced(bucket(1, 1).owned()));
+        assert_eq!((items.next().await, timeout(MILLI, items.next()).await.ok()), (Some(0), None));
+        assert_eq!(futures_util::Stream::size_hint(&items), (4, Some(4)));
+        assert!(
+            format!("{:?}", stream::iter(0..5).try_paced(bucket(1, 1).owned())).contains("TryPacedStream")
+        );
     }
 
     #[tokio::test(start_paused = true)]
