@@ -129,6 +129,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn going_back_ends_on_the_first_word_that_gains_nothing() {
+        let grid = Grid::new(7, 40);
+        for (word, elapsed) in (100..140).flat_map(|word| (0..12).map(move |elapsed| (word, elapsed))) {
+            let (back, time) = (grid.back(word, 2, elapsed), grid.exact(word) - 80 + 7 * u128::from(elapsed));
+            assert!(grid.exact(back - 1) < time && time <= grid.exact(back), "{word} {elapsed}");
+        }
+    }
+
+    #[test]
     fn multiplying_gives_the_span_that_dividing_does() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut figure = |bits: u32| random.u64(..) >> random.u32(64 - bits..64);

@@ -85,3 +85,33 @@ fn follows_a_server(refusal_ticks: u64) {
 fn it_follows_a_server_that_takes_40_then_10_then_40() {
     [1, 20, 100].into_iter().for_each(follows_a_server);
 }
+
+/// Reports so many successes, one at a time, and gives the size that this leaves.
+fn succeed(cap: &Limiter<Adaptive>, times: u32) -> u64 {
+    (0..times).for_each(|_| cap.try_acquire().unwrap().success());
+    cap.status().limit
+}
+
+#[test]
+fn each_round_grows_it_only_if_half_was_in_use_in_that_round() {
+    let cap = Limiter::new(Adaptive::new(10, 200));
+    let four = cap.cost(4).try_acquire().unwrap();
+    assert_eq!([succeed(&cap, 10), succeed(&cap, 99)], [20, 20]);
+    drop(four);
+    cap.reset();
+    assert_eq!(succeed(&cap, 99), 10);
+
+    cap.restore(Status::new(11, 11, None), Duration::ZERO).unwrap();
+    let from_the_last_round = cap.cost(6).try_acquire().unwrap();
+    assert_eq!(succeed(&cap, 11), 12);
+    drop(from_the_last_round);
+    assert_eq!(succeed(&cap, 99), 13);
+}
+
+#[test]
+fn named_twice_for_more_than_its_least_it_is_only_busy() {
+    let cap = Limiter::new(Adaptive::new(1, 9));
+    assert_eq!(round(&cap, Outcome::Success), 2);
+    let _slot = cap.try_acquire().unwrap();
+    assert_eq!(refusal(all((&cap, &cap))).0, Reason::InFlight);
+}

@@ -253,3 +253,16 @@ proptest! {
         prop_assert_eq!(refusal(&breaker), (Reason::Paused, Some(HOUR)));
     }
 }
+
+#[test]
+fn a_full_bucket_admits_its_burst_from_each_nanosecond_of_a_period() {
+    for (count, nanos) in (2..12).flat_map(|count| (count..40).map(move |nanos| (count, nanos))) {
+        for (start, burst) in (0..nanos).flat_map(|start| (1..=count).map(move |burst| (start, burst))) {
+            let clock = ManualClock::new();
+            let bucket =
+                Limiter::with_clock(Gcra::new(Rate::new(count, Duration::from_nanos(nanos)), burst), &clock);
+            clock.set(Duration::from_nanos(start));
+            assert_eq!(passes(&bucket, burst), burst, "{count} in {nanos} ns, from {start}");
+        }
+    }
+}

@@ -98,3 +98,18 @@ fn a_cycle_is_restored_only_into_itself() {
     assert_eq!([spent(23 * HOUR + SECOND, SECOND), spent(24 * HOUR, HOUR)], [rule.limit() + 7, 0]);
     assert_eq!(spent(24 * HOUR + SECOND, HOUR - SECOND), 0, "the time away was reckoned a little short");
 }
+
+#[test]
+fn a_status_with_under_an_hour_left_is_not_of_a_cycle_with_over_half_a_day_left() {
+    let spent = |(saved, left)| {
+        let clock = ManualClock::new();
+        let plan = Limiter::with_clock(Cycle::daily(9), &clock);
+        clock.set(24 * HOUR - left);
+        plan.restore(Status::new(9, 4, Some(saved)), Duration::ZERO).unwrap();
+        plan.spent()
+    };
+    assert_eq!(
+        [(HOUR - NANO, 12 * HOUR + NANO), (HOUR, 20 * HOUR), (SECOND, 12 * HOUR)].map(spent),
+        [0, 5, 5]
+    );
+}

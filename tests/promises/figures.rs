@@ -101,6 +101,8 @@ fn a_rule_gives_back_its_figures() {
     assert_eq!(FixedWindow::new(Rate::per_day(9)).rate(), Rate::new(9, DAY));
     assert_ne!(FixedWindow::new(Rate::per_day(9)).aligned(), FixedWindow::new(Rate::per_day(9)));
     assert_eq!((Breaker::new(20, HOUR).failures(), Breaker::new(20, HOUR).pause()), (20, HOUR));
+    assert_eq!(Breaker::new(1, SECOND).doubling(HOUR).probes(2).longest_pause(), Some(HOUR));
+    assert_eq!(Cycle::monthly(1, 5).try_with_limit(9), Ok(Cycle::monthly(9, 5)));
     assert_eq!((InFlight::new(7).slots(), Budget::new(8).limit()), (7, 8));
 }
 
@@ -113,4 +115,32 @@ fn debug_shows_the_rule_and_never_the_seed() {
         "Seed { .. } Slot { .. } Partition { whole: Keyed { rule: InFlight { slots: 4 }, .. }, \
          share: Share { parts: 50, of: 100 }, .. }"
     );
+}
+
+#[test]
+fn buckets_hash_alike_only_if_they_are_equal() {
+    let hash = |(count, period)| Seed::new(1).hash_key(Gcra::new(Rate::new(count, period), 1));
+    let [hourly, same, other] = [(1, HOUR), (24, DAY), (2, HOUR)].map(hash);
+    assert!(hourly == same && hourly != other);
+}
+
+#[test]
+fn debug_names_each_value_that_a_user_holds() {
+    let (bucket, cap) = (Limiter::new(Gcra::new(Rate::per_hour(1), 9)), Limiter::new(Adaptive::new(1, 2)));
+    let (breaker, mut batch) = (Limiter::new(Breaker::new(7, HOUR)), bucket.batch(2));
+    batch.try_acquire().unwrap();
+    let shown: [(&dyn std::fmt::Debug, &str); 11] = [
+        (&bucket, "Limiter { rule: Gcra { grid: Grid { count: 1, period: 3600000000000"),
+        (&breaker, "Pause { failures: 7"),
+        (&bucket.cost(2).shadow(drop), "Shadow { claim: StoreClaim { cost: 2"),
+        (&bucket.cost(10).check(), "Refusal { reason: TooLarge"),
+        (&bucket.try_acquire(), "Permit"),
+        (&breaker.try_acquire(), "Attempt"),
+        (&cap.try_acquire(), "AdaptiveSlot"),
+        (&batch, "Charge"),
+        (&(0..1).paced(&bucket), "TryPaced"),
+        (&Throttled::new(7, &bucket), "Throttled { inner: 7"),
+        (&bucket.acquire_with(async |_| ()), "AcquireWith"),
+    ];
+    shown.into_iter().for_each(|(value, words)| assert!(format!("{value:?}").contains(words), "{value:?}"));
 }

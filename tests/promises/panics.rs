@@ -49,7 +49,12 @@ fn a_panic_in_a_later_member_leaves_no_earlier_one_charged() {
     let (window, plan) = (Limiter::with_clock(ONCE, &clock), Limiter::new(Budget::new(1)));
     let split = Keyed::<u8, _, _>::with_clock(ONCE, 9, &clock).partition(Share::percent(100));
     let listed = all_of::<2, _>([split.part().key(1), split.part().key(2)]).unwrap();
-    let left = || [bucket.remaining(), window.remaining(), plan.remaining(), listed.remaining()];
-    fail_each_reading(&clock, all((&bucket, &window, &plan, &listed)), || left() == [5, 1, 1, 1]);
-    assert_eq!(left(), [4, 0, 0, 0]);
+    let sliding = Limiter::with_clock(SlidingWindow::new(ONCE.rate()), &clock);
+    let left = || {
+        [bucket.remaining(), window.remaining(), sliding.remaining(), plan.remaining(), listed.remaining()]
+    };
+    fail_each_reading(&clock, all((&bucket, &window, &sliding, &plan, &listed)), || {
+        left() == [5, 1, 1, 1, 1]
+    });
+    assert_eq!(left(), [4, 0, 0, 0, 0]);
 }

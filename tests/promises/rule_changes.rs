@@ -7,7 +7,7 @@ use std::thread;
 use catraca::*;
 
 use crate::model::oracle::drive::Racer;
-use crate::{HOUR, MILLI, MINUTE, SECOND, passes, refusal};
+use crate::{HOUR, MILLI, MINUTE, NANO, SECOND, passes, refusal};
 
 #[test]
 fn checks_under_a_faster_rule_let_nothing_more_through() {
@@ -230,4 +230,32 @@ fn a_permit_from_another_rate_is_not_refunded_though_the_change_left_the_bucket_
     assert_eq!(passes(deeper, 9), 2);
     old.refund();
     assert_eq!(deeper.remaining(), 0);
+}
+
+#[test]
+fn a_rule_that_is_set_is_given_back_as_it_was_written() {
+    let (limiter, limit) = (Limiter::new(bucket(1, 1)), Rate::per_minute(120));
+    let limits = [Gcra::at_most(limit, 20), bucket(2, 2)]
+        .map(|rule| (limiter.set_rule(rule), limiter.current_rule().limit()).1);
+    assert_eq!(limits, [Some(limit), None]);
+}
+
+#[test]
+fn the_last_nanosecond_of_a_unit_is_carried_over_too() {
+    let clock = ManualClock::new();
+    let limiter = Limiter::with_clock(bucket(1, 1), &clock);
+    limiter.try_acquire().unwrap();
+    clock.advance(SECOND - NANO);
+    limiter.set_rule(Gcra::new(Rate::per_hour(1), 1));
+    assert_eq!(refusal(&limiter).1, Some(3_600 * NANO));
+}
+
+#[test]
+fn after_a_change_a_debt_lasts_until_the_clocks_292nd_year() {
+    let clock = ManualClock::new();
+    let limiter = Limiter::with_clock(bucket(1, 1), &clock);
+    clock.set(249 * 365 * 24 * HOUR);
+    limiter.set_rule(bucket(2, 2));
+    limiter.cost(u64::MAX).charge().unwrap();
+    assert_eq!(refusal(&limiter).1.unwrap().as_secs() / (365 * 86_400), 292 - 249);
 }

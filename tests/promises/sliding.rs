@@ -113,3 +113,23 @@ fn a_clock_that_goes_back_gains_nothing() {
         .map(|by| (clock.set((199 * SECOND).saturating_sub(by)), passes(&vendor, 200)).1);
     assert!(back.iter().sum::<u64>() <= left);
 }
+
+#[test]
+fn no_unit_is_lost_when_mixed_periods_make_more_segments_than_there_are_cells() {
+    let vendor = Limiter::with_clock(VENDOR, ManualClock::new());
+    for step in 0..20 {
+        let period = Duration::from_secs((100.0 * 1.2_f64.powi(step)) as u64);
+        vendor.rule(SlidingWindow::new(Rate::new(120, period))).cost(2).try_acquire().unwrap();
+    }
+    assert_eq!(vendor.remaining(), 80);
+}
+
+#[test]
+fn named_several_times_at_the_start_of_a_segment_it_is_asked_for_the_sum() {
+    let clock = ManualClock::new();
+    let vendor = Limiter::with_clock(VENDOR, &clock);
+    vendor.cost(40).try_acquire().unwrap();
+    clock.advance(10 * SECOND);
+    let check = |last| all((vendor.cost(30), vendor.cost(30), vendor.cost(last))).check();
+    assert_eq!((check(20), check(21).unwrap_err().wait()), (Ok(()), Some(50 * SECOND)));
+}

@@ -90,3 +90,18 @@ fn restoring_needs_a_slot_only_if_there_is_something_to_keep() {
         Reason::TableFull
     );
 }
+
+#[test]
+fn a_status_that_is_over_or_has_nothing_used_changes_nothing_and_nor_does_any_for_a_cap() {
+    fn check(rule: impl Rule, saved: Status) {
+        let limiter = still(rule);
+        let (_permit, before) = (limiter.cost(2).try_acquire(), limiter.status());
+        limiter.restore(saved, SECOND).unwrap();
+        assert_eq!(limiter.status(), before);
+    }
+    for saved in [Status::new(100, 9, Some(SECOND)), Status::new(100, 100, Some(HOUR))] {
+        check(ROUTE, saved);
+        check(SlidingWindow::new(ROUTE.rate()), saved);
+    }
+    check(InFlight::new(100), Status::new(100, 9, None));
+}
