@@ -159,3 +159,14 @@ async fn a_damaged_key_fails_the_decision_before_anything_is_written() {
     assert!(failure.to_string().contains("does not hold a limit"), "{failure}");
     assert_eq!(server.keys().len(), 1);
 }
+
+#[tokio::test]
+async fn an_adaptive_cap_that_falls_back_counts_only_this_servers_slots() {
+    let mut server = Server::start();
+    let [here, there] = [connect(&server).await, connect(&server).await]
+        .map(|backend| limiter(Adaptive::new(3, 3), &backend).on_failure(OnFailure::Local));
+    let _theirs = there.cost(2).decide().await.unwrap();
+    assert_eq!(here.remaining().await.unwrap(), 1);
+    server.kill();
+    assert!(passes(here.cost(3)).await);
+}

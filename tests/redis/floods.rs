@@ -127,3 +127,18 @@ async fn a_full_local_table_loses_only_its_memory() {
         assert_eq!(refusal(plans.key(key)).await.reason(), Reason::Budget);
     }
 }
+
+#[tokio::test]
+async fn a_full_local_table_still_has_all_of_a_sliding_windows_status() {
+    let server = Server::start();
+    let rule = SlidingWindow::new(Rate::per_hour(100));
+    let windows = StaticKeyed::<u8, _, 1>::new(rule, Seed::new(1)).shared("sliding", &connect(&server).await);
+    for key in 0..17 {
+        assert!(passes(windows.key(key)).await);
+    }
+    let later = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() + 600_000;
+    let mut bare = redis::Client::open(server.bare_url()).unwrap();
+    let text = format!("{} 7 {later} 20 {} 1", later - 900_000, later + 300_000);
+    server.keys().iter().for_each(|key| redis::cmd("SET").arg(key).arg(&text).exec(&mut bare).unwrap());
+    assert_eq!((windows.key(16).remaining().await.unwrap(), windows.key(16).status().remaining), (79, 79));
+}

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::{
     BUSY, HOUR, MILLI, ONCE, PLAN, SECOND, Server, connect, hook, limiter, manuals_user, passes, patient,
-    table,
+    table, until,
 };
 
 /// Well within the 40 s after which a waiter would look again untold.
@@ -133,4 +133,36 @@ async fn a_waiter_gets_the_slot_of_a_server_that_died() {
     };
     std::thread::scope(|scope| drop(scope.spawn(die)));
     assert!(soon(limiter(rule, &options().into()).acquire_shared()).await.is_ok());
+}
+
+#[tokio::test]
+async fn news_that_comes_during_a_waiters_call_has_it_ask_again_and_then_nobody_watches() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let [here, there] = backends.each_ref().map(|backend| limiter(InFlight::new(1), backend));
+    let slot = there.decide().await.unwrap();
+    let mut waiter = Box::pin((&here).acquire_shared());
+    until(async || tokio::time::timeout(100 * MILLI, &mut waiter).await.is_err() && reads(&server).is_some())
+        .await;
+    here.remaining().await.unwrap();
+    // Each change is told and the key read again. The waiter asks after the first, and sees its reply after the second.
+    let told = async |before| {
+        until(async || reads(&server) != before).await;
+        sleep(100 * MILLI).await;
+    };
+    let before = (reads(&server), drop(slot)).0;
+    let slot = there.decide().await.unwrap();
+    told(before).await;
+    assert!(futures_util::FutureExt::now_or_never(&mut waiter).is_none());
+    here.remaining().await.unwrap();
+    told((reads(&server), drop(slot)).0).await;
+    drop(soon(waiter).await.unwrap());
+
+    let goes_unread = async || {
+        let before = reads(&server);
+        assert!(passes(&here).await);
+        sleep(SECOND).await;
+        reads(&server) == before
+    };
+    until(goes_unread).await;
 }
