@@ -3,7 +3,9 @@
 
 #![cfg(catraca_loom)]
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
@@ -434,13 +436,39 @@ fn in_the_first_20_000_runs_nobody_sees_a_word_in_another_rules_units_while_two_
 }
 
 #[test]
+fn a_reader_that_is_two_changes_behind_sees_no_cycle_of_another_calendar() {
+    /// One panic leaves a change in force, and its word not yet carried over.
+    struct Fragile(AtomicBool);
+    impl Clock for Fragile {
+        fn now_nanos(&self) -> u64 {
+            if self.0.swap(false, Relaxed) { resume_unwind(Box::new(())) } else { 0 }
+        }
+    }
+    model(1, |_| {
+        let clock = Arc::new(Fragile(AtomicBool::new(false)));
+        let plan = Arc::new(Limiter::with_clock(Cycle::monthly(1, 1), clock.clone()));
+        plan.set_rule(Cycle::monthly(2, 1));
+        plan.try_acquire().unwrap();
+        clock.0.store(true, Relaxed);
+        assert!(catch_unwind(AssertUnwindSafe(|| plan.set_rule(Cycle::daily(3)))).is_err());
+        let writer = plan.clone();
+        let (_, status) = race(move || writer.set_rule(Cycle::daily(4)), || plan.status());
+        assert_eq!(status.reset, Some(24 * 60 * MINUTE));
+    });
+}
+
+#[test]
 fn two_racing_changes_leave_one_of_the_rules_and_carry_the_word_once_for_each() {
     model(3, |clock| {
         let limiter = limiter(bucket(1, 10), &clock);
         [2, 4].into_iter().for_each(|rate| limiter.set_rule(bucket(rate, 10)));
         limiter.cost(4).try_acquire().unwrap();
         let other = limiter.clone();
-        race(move || other.set_rule(bucket(10, 10)), || limiter.set_rule(bucket(100, 10)));
+        let set = |limiter: &Limiter<_, _>, rate| {
+            limiter.set_rule(bucket(rate, 10));
+            assert_ne!(limiter.current_rule(), bucket(4, 10));
+        };
+        race(move || set(&other, 10), || set(&limiter, 100));
         assert!([bucket(10, 10), bucket(100, 10)].contains(&limiter.current_rule()));
         assert_eq!(limiter.remaining(), 6);
     });
