@@ -455,3 +455,11 @@ async fn a_waiter_gives_up_as_soon_as_a_new_rule_puts_its_turn_past_its_deadline
     assert!(format!("{:?}", limiter.owned().acquire_shared()).contains("AcquireShared"));
     assert_eq!(tokio::join!(ends(waiter), slow_down).0, (false, Duration::ZERO));
 }
+
+#[tokio::test(start_paused = true)]
+async fn at_its_deadline_a_waiter_goes_before_a_younger_one_in_another_line() {
+    let (limiter, busy) = (bucket(1, 1), Arc::new(Limiter::new(InFlight::new(2))));
+    let _held = all((&limiter, &busy)).try_acquire().unwrap();
+    let _younger = tokio::spawn(busy.owned().cost(2).acquire());
+    assert_eq!(ends(all((&limiter, &busy)).acquire_timeout(SECOND)).await, (true, SECOND));
+}

@@ -82,7 +82,10 @@ fn a_sliding_window_counts_each_unit_once_whatever_interrupts_the_start_of_a_seg
     assert_eq!(with(|(window, _)| window.set_rule(sliding(5 * SECOND))), [[4, 20, 20, 20, 20]]);
     // Two units that are restored are taken to be among the newest four, unless those are being filed away.
     assert_eq!(
-        with(|(window, _)| window.restore(Status::new(20, 18, Some(SECOND)), Duration::ZERO).unwrap()),
+        with(|(window, _)| {
+            window.restore(Status::new(20, 18, Some(SECOND)), Duration::ZERO).unwrap();
+            assert!(window.remaining() <= 7);
+        }),
         [[2, 2, 11, 17, 20], [4, 4, 13, 17, 20]]
     );
 }
@@ -164,4 +167,24 @@ fn a_panic_gives_back_nothing_that_has_refilled_and_gone_to_a_racer() {
         |(bucket, ..), _| bucket.remaining(),
     );
     assert_eq!(remaining, [0]);
+}
+
+#[test]
+fn a_panic_gives_back_nothing_after_a_racers_refund_though_the_bucket_looks_untouched() {
+    let rule = Gcra::new(Rate::per_second(1), 3);
+    let set_up = |clock: &'static Hooked| {
+        let bucket = leak(Limiter::with_clock(rule, &clock.time));
+        (bucket, Keyed::<u8, _, _>::with_clock(rule, 1, clock), Cell::new(bucket.try_acquire().ok()))
+    };
+    let remaining = outcomes(
+        set_up,
+        |(bucket, table, _)| _ = catch_unwind(AssertUnwindSafe(|| passes(all((*bucket, table.key(1))), 1))),
+        |(bucket, _, earlier)| {
+            earlier.take().refund();
+            bucket.try_acquire().unwrap();
+            resume_unwind(Box::new(()))
+        },
+        |(bucket, ..), _| bucket.remaining(),
+    );
+    assert_eq!(remaining, [1]);
 }

@@ -146,3 +146,12 @@ fn a_full_table_is_reported_in_its_place_among_the_members_that_refuse() {
     window.try_acquire().unwrap();
     assert_eq!(refusal(all((table.key(99), &window))).0, Reason::TableFull);
 }
+
+#[test]
+fn a_prefetch_changes_nothing() {
+    let table = Keyed::<u64, _>::new(ONCE, 20_000).partition(Share::percent(100));
+    for key in 0..20_000 {
+        let claim = table.part().key(key);
+        assert_eq!([0; 2].map(|_| (claim.prefetch(), passes(claim, 1)).1), [1, 0]);
+    }
+}

@@ -239,3 +239,13 @@ fn one_wait_in_128_yields_before_it_passes() {
     (0..256).for_each(|_| _ = plan.acquire_with(|_| std::future::pending::<()>()).now_or_never());
     assert_eq!(plan.spent(), 254);
 }
+
+#[test]
+fn a_newcomer_to_a_sliding_window_is_told_when_the_unit_before_its_own_comes_back() {
+    let clock = Silent::default();
+    let window = Limiter::with_clock(SlidingWindow::new(Rate::per_minute(2)), &clock);
+    window.try_acquire().unwrap();
+    clock.advance(10 * SECOND);
+    let _ahead = Waiter::new(window.cost(2));
+    assert_eq!(told(&window), Some(60 * SECOND));
+}

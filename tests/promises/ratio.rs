@@ -82,7 +82,8 @@ fn a_success_among_failures_ends_the_doubling() {
 fn a_runs_failures_are_restored_as_a_run_of_those_alone() {
     for (rest, pause) in [("...x", Some(MINUTE)), ("....x", None)] {
         let [before, after] = [0; 2].map(|_| Limiter::with_clock(HALF_OF_6, ManualClock::new()));
-        assert_eq!((pause_after(&before, "x.x"), before.status().debt), (None, 2));
+        assert_eq!((pause_after(&before, "x."), before.status().debt), (None, 1));
+        assert_eq!(pause_after(&before, "x"), None);
         after.restore(before.status(), Duration::ZERO).unwrap();
         assert_eq!(pause_after(&after, rest), pause);
     }

@@ -290,3 +290,15 @@ fn a_refusal_can_be_made_by_hand() {
     assert_eq!(claim.check(), Err(made));
     assert_eq!(Refusal::new(Reason::Budget, Some(MINUTE)).wait(), None);
 }
+
+#[test]
+fn a_lost_race_on_a_busy_bucket_gives_back_the_whole_charge_after_anothers_small_refund() {
+    let clock = ManualClock::new();
+    let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 10), &clock);
+    let [_, small] = [5, 1].map(|cost| Cell::new(bucket.cost(cost).try_acquire().ok()));
+    lose_a_race(&bucket, || {
+        small.take().refund();
+        clock.advance(2 * SECOND);
+    });
+    assert_eq!(bucket.remaining(), 7);
+}
