@@ -164,9 +164,11 @@ impl<R: Promise, C: Claim<Label = ()>> Run<'_, R, C> {
                 Step::LoseARace { ask, before, refunds, half_millis, meanwhile } => {
                     before.into_iter().for_each(|act| _ = self.act(act));
                     let (own, cost) = self.figures(ask);
+                    let rule = own.unwrap_or(self.stored.get());
                     let refunds = (0..refunds % 3).map(|_| Act::Refund(0));
                     let acts = refunds.chain([Act::Wait { half_millis }]).chain(meanwhile);
                     lose_a_race((self.claim)(own, cost), || acts.clone().for_each(|act| _ = self.act(act)));
+                    self.write(Event::Undone(rule));
                     self.act(Act::Flood(ask));
                 }
             }

@@ -13,6 +13,8 @@ use catraca::Rule;
 #[derive(Clone, Copy, Debug)]
 pub enum Event<R> {
     Admitted(Admission<R>),
+    /// A request under this rule was charged, and then refused by another member.
+    Undone(R),
     /// The permit of the admission on this line was dropped.
     Released(usize),
     /// The permit was told that its work had failed, or that it had not.

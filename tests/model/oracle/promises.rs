@@ -92,7 +92,9 @@ impl Promise for FixedWindow {
     /// long as the rule that opened it says, which may be any that is in use.
     fn audit(log: &[Event<Self>]) {
         let rules = log.iter().filter_map(|event| match event {
-            Event::Admitted(Admission { rule, .. }) | Event::RuleSet { rule, .. } => Some(*rule),
+            Event::Admitted(Admission { rule, .. }) | Event::RuleSet { rule, .. } | Event::Undone(rule) => {
+                Some(*rule)
+            }
             _ => None,
         });
         let rules: Vec<_> = rules.collect();
@@ -194,6 +196,7 @@ impl Promise for Breaker {
                     paused_until = paused_until.min(rule.figures().end(run, at));
                     probes.iter_mut().for_each(Vec::clear);
                 }
+                Event::Undone(_) => {}
                 Event::Released(taken) => {
                     probes.iter_mut().for_each(|out| out.retain(|(line, _)| *line != taken))
                 }
