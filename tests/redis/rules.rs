@@ -3,7 +3,9 @@
 use catraca::*;
 use futures_util::future::join_all;
 
-use crate::{BUSY, ONCE, PLAN, Server, connect, limiter, passes, refusal, table, tour::tour, until};
+use crate::{
+    BUSY, HOUR, MILLI, ONCE, PLAN, Server, connect, limiter, passes, refusal, table, tour::tour, until,
+};
 
 /// In a task, which must be `Send` though the claims have `&str` labels.
 #[tokio::test(flavor = "multi_thread")]
@@ -161,4 +163,21 @@ async fn after_a_pause_one_of_a_thousand_racers_on_two_servers_passes() {
         until(async || breakers[0].check().await.is_ok() && breakers[1].check().await.is_ok()).await;
     }
     assert_eq!(race().await.len(), 1_000);
+}
+
+#[tokio::test]
+async fn what_is_remembered_of_a_cycle_ends_at_midnight_and_of_a_breaker_keeps_its_run() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let (plan, local) = (limiter(Cycle::daily(9), &backends[0]), Limiter::new(Cycle::daily(9)));
+    assert!(passes(all((&plan, &local))).await);
+    let [here, on_redis] = [local.status(), plan.status()].map(|status| status.reset.unwrap().as_secs());
+    assert!(here.abs_diff(on_redis) < 60 || here.min(on_redis) < 60, "{here} {on_redis}");
+
+    let rule = Breaker::new(3, MILLI).doubling(HOUR);
+    let [here, there] = backends.each_ref().map(|backend| table::<u8, _>(rule, "breaker", backend));
+    there.key(1).trip().await.unwrap();
+    until(async || passes(there.key(1)).await).await;
+    here.key(1).remaining().await.unwrap();
+    assert_eq!(here.key(1).status().debt, 3);
 }

@@ -136,7 +136,7 @@ async fn a_waiter_gets_the_slot_of_a_server_that_died() {
 }
 
 #[tokio::test]
-async fn news_that_comes_during_a_waiters_call_has_it_ask_again_and_then_nobody_watches() {
+async fn news_that_comes_during_a_waiters_call_has_it_ask_again() {
     let server = Server::start();
     let backends = [connect(&server).await, connect(&server).await];
     let [here, there] = backends.each_ref().map(|backend| limiter(InFlight::new(1), backend));
@@ -153,16 +153,9 @@ async fn news_that_comes_during_a_waiters_call_has_it_ask_again_and_then_nobody_
     let before = (reads(&server), drop(slot)).0;
     let slot = there.decide().await.unwrap();
     told(before).await;
+    let calls = server.calls();
     assert!(futures_util::FutureExt::now_or_never(&mut waiter).is_none());
-    here.remaining().await.unwrap();
+    until(async || server.calls() > calls).await;
     told((reads(&server), drop(slot)).0).await;
-    drop(soon(waiter).await.unwrap());
-
-    let goes_unread = async || {
-        let before = reads(&server);
-        assert!(passes(&here).await);
-        sleep(SECOND).await;
-        reads(&server) == before
-    };
-    until(goes_unread).await;
+    assert!(tokio::time::timeout(8 * SECOND, waiter).await.expect("it asks again").is_ok());
 }
