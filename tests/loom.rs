@@ -444,15 +444,15 @@ fn a_reader_that_is_two_changes_behind_sees_no_cycle_of_another_calendar() {
             if self.0.swap(false, Relaxed) { resume_unwind(Box::new(())) } else { 0 }
         }
     }
-    model(1, |_| {
+    model(2, |_| {
         let clock = Arc::new(Fragile(AtomicBool::new(false)));
         let plan = Arc::new(Limiter::with_clock(Cycle::monthly(1, 1), clock.clone()));
         plan.set_rule(Cycle::monthly(2, 1));
         plan.try_acquire().unwrap();
         clock.0.store(true, Relaxed);
         assert!(catch_unwind(AssertUnwindSafe(|| plan.set_rule(Cycle::daily(3)))).is_err());
-        let writer = plan.clone();
-        let (_, status) = race(move || writer.set_rule(Cycle::daily(4)), || plan.status());
+        let reader = plan.clone();
+        let (status, ()) = race(move || reader.status(), || plan.set_rule(Cycle::daily(4)));
         assert_eq!(status.reset, Some(24 * 60 * MINUTE));
     });
 }

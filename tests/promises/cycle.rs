@@ -113,3 +113,10 @@ fn a_status_with_under_an_hour_left_is_not_of_a_cycle_with_over_half_a_day_left(
         [0, 5, 5]
     );
 }
+
+#[test]
+fn a_count_that_is_set_by_hand_lasts_until_the_cycle_ends() {
+    let plan = Limiter::with_clock(Cycle::daily(9), ManualClock::new());
+    plan.set_spent(4);
+    assert_eq!(plan.status(), Status::new(9, 5, Some(24 * HOUR)));
+}
