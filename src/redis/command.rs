@@ -16,7 +16,7 @@ use super::script::Ending;
 
 /// The most words in one command, and so in one decision. The script finds each key by one byte.
 pub(super) const MAX_WORDS: usize = 256;
-/// `takes.lua` finds each figures and each kind by one byte too.
+/// `takes.lua` finds the figures of each word by one byte too, among its other arguments.
 const MOST_PLAIN_WORDS: usize = 240;
 /// With more, this server would sit idle while Redis worked, and Redis while it read the reply.
 const MOST_JOBS: usize = 32;

@@ -62,7 +62,8 @@ fn under_threads<R: Promise>(rules: [R; 2]) {
     let (limiter, slot) = (Limiter::new(rules[0]), Limiter::new(InFlight::new(1)));
     let work = |seed| {
         let (mut random, mut log) = (fastrand::Rng::with_seed(seed), Vec::new());
-        while log.len() < 500 {
+        // An audit compares every pair of admissions.
+        while log.len() < if cfg!(catraca_emulated) { 100 } else { 500 } {
             let (rule, cost, from) = (rules[random.usize(..2)], random.u64(1..3), DefaultClock.now_nanos());
             let Ok((permit, _)) = all((limiter.rule(rule).cost(cost), &slot)).try_acquire() else { continue };
             // Another core's reading of the clock may be a microsecond stale.
