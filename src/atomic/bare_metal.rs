@@ -63,6 +63,6 @@ impl<T: Copy + Eq> Guarded<T> {
 #[cfg(not(target_has_atomic = "64"))]
 impl Guarded<u64> {
     pub fn fetch_sub(&self, less: u64, _: Ordering) -> u64 {
-        self.with(|cell| cell.replace(cell.get() - less))
+        self.with(|cell| cell.replace(cell.get().wrapping_sub(less)))
     }
 }

@@ -235,11 +235,10 @@ mod heap {
 
         #[inline]
         fn set_tag(&self, slot: usize, tag: u8) {
-            let _ = self.tags[slot / BUCKET].fetch_update(Release, Acquire, |tags| {
-                let mut tags = tags.to_le_bytes();
-                tags[slot % BUCKET] = tag;
-                Some(u64::from_le_bytes(tags))
-            });
+            // Only the slot's owner writes this byte, so a subtraction sets it, whatever racers do to the other seven.
+            let (tags, shift) = (&self.tags[slot / BUCKET], slot % BUCKET * 8);
+            let old = tags.load(Acquire) & (0xff << shift);
+            tags.fetch_sub(old.wrapping_sub(u64::from(tag) << shift), Release);
         }
 
         fn empty_twin(&self) -> Result<Self, ConfigError> {
