@@ -3,11 +3,12 @@
 use std::hash::Hash;
 use std::hint::black_box;
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use catraca::{Backend, Denied, Gcra, Keyed, Reason, StoreClaim};
+use catraca::{Backend, Clock, DefaultClock, Denied, Gcra, Keyed, Reason, StoreClaim};
 use governor::RateLimiter;
 
 use super::{DEEP, bucket, quota};
@@ -144,22 +145,34 @@ fn sixteen_at_a_time() -> Job {
     Job { name: "Keyed, 1 million integers, 16 at a time".into(), contenders, rivals: 1 }
 }
 
-/// One read of a random cache line among as many bytes as the table has, each waiting for the last.
-fn memory_read(keys: u64) -> Timer {
+/// One read of a random cache line among as many bytes as the table has, each waiting for the last. `then` gets the line.
+fn memory_read(keys: u64, then: impl Fn(&[AtomicUsize; 8]) + Sync + 'static) -> Timer {
     let lines = (keys * 36 / 64) as usize;
     let mut order: Vec<usize> = (0..lines).collect();
     fastrand::Rng::with_seed(2).shuffle(&mut order);
-    let mut chain = vec![[0; 8]; lines];
-    (0..lines).for_each(|n| chain[order[n]][0] = order[(n + 1) % lines]);
+    let chain: Vec<[AtomicUsize; 8]> = (0..lines).map(|_| Default::default()).collect();
+    (0..lines).for_each(|n| chain[order[n]][0].store(order[(n + 1) % lines], Relaxed));
     Box::new(move |threads, calls| {
         race(threads, calls, |_, calls| {
             let mut at = fastrand::usize(..lines);
             count(calls, || {
-                at = chain[at][0];
+                then(&chain[at]);
+                at = chain[at][0].load(Relaxed);
                 at < lines
             })
         })
     })
+}
+
+/// What a new key cannot do without: its slot's line, a swap to take it, one for its tag, the time, and a swap to settle.
+fn new_key_floor() -> Contender {
+    let steps = |line: &[AtomicUsize; 8]| {
+        let swap = |new| _ = line[1].compare_exchange(line[1].load(Relaxed), new, SeqCst, Relaxed);
+        swap(1);
+        swap(2);
+        swap(DefaultClock.now_nanos() as usize);
+    };
+    contender("the floor", move || memory_read(1_000_000, steps))
 }
 
 fn other_tables() -> [Contender; 2] {
@@ -260,7 +273,7 @@ fn reusing() -> Job {
     let governor = || {
         timer(RateLimiter::keyed(quota(1_000, 1)), |t, key| t.check_key(&key).is_ok(), |t| t.retain_recent())
     };
-    let contenders = vec![contender("catraca", ours), contender("governor", governor)];
+    let contenders = vec![contender("catraca", ours), contender("governor", governor), new_key_floor()];
     Job { name: "A new key, reusing".into(), contenders, rivals: 1 }
 }
 
@@ -280,11 +293,7 @@ fn new_keys() -> [Job; 3] {
     [
         Job {
             name: "A new key, filling".into(),
-            contenders: vec![
-                contender("catraca", ours),
-                contender("governor", governor),
-                contender("a random memory read", || memory_read(1_000_000)),
-            ],
+            contenders: vec![contender("catraca", ours), contender("governor", governor), new_key_floor()],
             rivals: 1,
         },
         reusing(),
@@ -303,7 +312,7 @@ pub fn jobs() -> Vec<Job> {
         if keys == 1_000 {
             integers.contenders.extend(other_tables());
         }
-        integers.contenders.push(contender("a random memory read", move || memory_read(keys)));
+        integers.contenders.push(contender("a random memory read", move || memory_read(keys, |_| ())));
         jobs.extend([integers, known::<String>(format!("Keyed, {size} texts"), keys)]);
     }
     jobs.extend([sixteen_at_a_time(), four_limits(), four_shared_limits()]);

@@ -43,7 +43,7 @@ impl<'a> Row<'a> {
                 |timer| if is_whole { 1_000_000 } else { (SECONDS_A_TIMING / time(timer, 50_000)) as u64 };
             let mut samples: Vec<_> =
                 self.timers.iter().map(|timer| (timer, calls(timer), Vec::new())).collect();
-            for _ in 0..if is_whole { 1 } else { ROUNDS } {
+            for _ in 0..if is_whole { 3 } else { ROUNDS } {
                 samples.iter_mut().for_each(|(timer, calls, times)| times.push(time(timer, *calls) * 1e9));
             }
             samples.into_iter().map(|(_, _, times)| median(times)).collect::<Vec<f64>>()
