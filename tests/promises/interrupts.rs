@@ -60,13 +60,15 @@ fn remaining_at<const N: usize>(claim: impl Claim, clock: &ManualClock, seconds:
 #[test]
 fn a_sliding_window_counts_each_unit_once_whatever_interrupts_the_start_of_a_segment() {
     type Window = &'static Limiter<SlidingWindow, &'static Hooked>;
+    type Handler = fn(&(Window, Cell<Option<Permit<Window>>>));
     // Nine units at 0 s, four at 10 s, and the call's three at 20 s.
-    let with = |handler: fn(&(Window, Cell<Option<Permit<Window>>>))| {
+    let with = |handler: Handler| {
         let set_up = |clock: &'static Hooked| {
             let window = leak(Limiter::with_clock(sliding(MINUTE), clock));
             let [_, permit] =
                 [9, 1].map(|cost| (window.cost(cost).try_acquire(), clock.time.set(10 * SECOND)).0);
-            (window.cost(3).try_acquire().unwrap(), clock.time.set(20 * SECOND));
+            window.cost(3).try_acquire().unwrap();
+            clock.time.set(20 * SECOND);
             (window, Cell::new(permit.ok()))
         };
         let call = |(window, _): &(Window, _)| assert_eq!(passes(window.cost(3), 1), 1);
