@@ -42,15 +42,26 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         now(self.clock)
     }
 
-    /// The word, if its key has one and the store's rule has never been changed.
+    /// A word that has just been loaded, if the store's rule has never been changed.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn load_unchanged(self) -> Option<(Found, View<R>)> {
-        let found = self.state.words.load(self.hash)?;
+    pub(super) fn if_unchanged(self, found: Found) -> Option<View<R>> {
         // The rule is read last, so that a path that has no use for it does not read it at all.
         if !self.state.setting.is_unchanged() {
             return None;
         }
-        Some((found, View { word: found.word, slot: found.slot, rule: self.state.setting.first, changes: 0 }))
+        Some(View { word: found.word, slot: found.slot, rule: self.state.setting.first, changes: 0 })
+    }
+
+    /// The word again, if it is still in this slot and has been carried over every change of rule. Its mark tells that
+    /// only if the number of changes is the same before the load and after it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn reload(self, slot: usize) -> Option<(Found, View<R>)> {
+        let State { setting, words, .. } = self.state;
+        let changes = setting.changes();
+        let found = words.reload(self.hash, slot)?;
+        let (word, is_behind) = unmarked::<R>(found.word, changes);
+        let view = View { word, slot, rule: setting.rule_after(changes)?, changes };
+        (!is_behind && setting.changes() == changes).then_some((found, view))
     }
 
     /// The word, if its key has one, as the rule in force keeps it.
@@ -91,7 +102,9 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn update<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Option<T> {
         let mut lost_race = false;
-        if let Some((found, view)) = self.load_unchanged() {
+        if let Some(found) = self.state.words.load(self.hash)
+            && let Some(view) = self.if_unchanged(found)
+        {
             let (next, result) = step(view);
             if self.swap(found, next) {
                 return Some(result);

@@ -2,7 +2,7 @@
 //!
 //! `look` works a charge out, and `commit` makes it with one compare-and-swap. Both are inlined into the caller,
 //! and leave whatever is unusual to the slow paths: `check` for a verdict, `acquire_new_key` for a key's first charge,
-//! and `acquire` for any other.
+//! and `acquire` for any other, by way of `contend` after a lost race.
 
 use super::cell::{Cell, View};
 use super::ring;
@@ -126,23 +126,21 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn look_as_of(self, terms: Terms<R>, reading: &mut Reading, is_alone: bool) -> Result<Plan, Refusal> {
-        if let Some(word) = self.load_unchanged() {
-            return self.look_at(word, &self.state.setting.first, terms, reading);
-        }
-        if W::HAS_KEYS && self.state.setting.is_unchanged() {
+        let State { setting, words, .. } = self.state;
+        if let Some(found) = words.load(self.hash) {
+            if let Some(view) = self.if_unchanged(found) {
+                return self.look_at((found, view), &setting.first, terms, reading);
+            }
+            if let Some(word) = self.reload(found.slot) {
+                return self.look_at(word, &word.1.rule, terms, reading);
+            }
+        } else if setting.is_unchanged() {
             if !is_alone || IS_MICROCONTROLLER {
                 rarely(move || self.check_new_key(terms, is_alone))?;
             }
             return Ok(Plan(if IS_MICROCONTROLLER { Way::Again } else { Way::NewKey }));
         }
-        let mut copy = *reading;
-        let (plan, copy) = rarely(move || {
-            let look = |word: (Found, View<R>)| self.look_at(word, &word.1.rule, terms, &mut copy);
-            let new_key = || self.check_new_key(terms, is_alone).map(|()| Plan(Way::Again));
-            (self.load().map_or_else(new_key, look), copy)
-        });
-        *reading = copy;
-        plan
+        rarely(move || self.check(terms, is_alone)).map(|()| Plan(Way::Again))
     }
 
     /// A racer may have charged the word at a later time than our reading, which makes it look fuller than it
@@ -164,7 +162,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             }))),
             Err(refusal) if refusal.wait_nanos == 0 => Err(refusal),
             Err(refusal) if refusal.wait_nanos >= MOST_STALE_NANOS && !is_old => Err(refusal),
-            Err(_) => rarely(move || self.check(terms)).map(|()| Plan(Way::Again)),
+            Err(_) => rarely(move || self.check(terms, false)).map(|()| Plan(Way::Again)),
         }
     }
 
@@ -184,11 +182,11 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 return Ok(record);
             }
         }
-        let lost_race = matches!(plan.0, Way::Swap(_));
+        let lost_at = if let Way::Swap(swap) = plan.0 { Some(swap.found.slot) } else { None };
         let record = if W::HAS_KEYS && matches!(plan.0, Way::NewKey) {
             rarely(move || self.acquire_new_key(terms, adjust))?
         } else {
-            rarely(move || self.acquire(terms, adjust, lost_race))?
+            rarely(move || self.acquire(terms, adjust, lost_at))?
         };
         self.after_commit(terms, record);
         Ok(record)
@@ -205,10 +203,10 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         }
     }
 
-    pub(super) fn check(self, terms: Terms<R>) -> Result<(), Refusal> {
+    pub(super) fn check(self, terms: Terms<R>, assumes_room: bool) -> Result<(), Refusal> {
         match self.load() {
             Some((_, view)) => self.work_out_afresh(terms, view).map(drop),
-            None => self.check_new_key(terms, false),
+            None => self.check_new_key(terms, assumes_room),
         }
     }
 
@@ -240,38 +238,57 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             first,
         )? {
             Some(record) => Ok(record),
-            None => rarely(move || self.acquire(terms, adjust, true)),
+            None => rarely(move || {
+                pause();
+                self.acquire(terms, adjust, None)
+            }),
         }
     }
 
+    /// `lost_at` is the slot of a swap that has just failed.
     fn acquire(
         self,
         terms: Terms<R>,
         adjust: impl Fn(u64) -> u64,
-        lost_race: bool,
+        lost_at: Option<usize>,
     ) -> Result<Record, Refusal> {
-        let mut reading = Reading::default();
-        if lost_race {
-            pause();
-            // The winner's decisions are longer, so the same run of them takes more time.
-            R::HAS_PAST.then(pause);
+        // A microcontroller has no flash to spare for a second copy of the rule's code.
+        if !IS_MICROCONTROLLER
+            && let Some(record) = lost_at.and_then(|slot| self.contend(terms, &adjust, slot))
+        {
+            return Ok(record);
         }
-        self.upsert(|view| {
+        self.upsert(|view| match self.work_out_afresh(terms, view) {
+            Ok(mut record) => {
+                record.receipt.word = adjust(record.receipt.word);
+                (record.receipt.word, Ok(record))
+            }
+            Err(refusal) => (view.word, Err(refusal)),
+        })?
+    }
+
+    /// Steps aside for a racer, and then charges the word, unless it seems to refuse or has left its slot.
+    ///
+    /// From the load to the swap there is no call and no copy of the rule. With either, a racer on the fast path takes
+    /// the cache line back first, and where the cores are far apart it does so hundreds of times in a row.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn contend(self, terms: Terms<R>, adjust: impl Fn(u64) -> u64, slot: usize) -> Option<Record> {
+        pause();
+        // The winner's decisions are longer, so the same run of them takes more time.
+        R::HAS_PAST.then(pause);
+        let mut reading = Reading::default();
+        loop {
+            let (found, view) = self.reload(slot)?;
             // An old reading can only refuse too much, except on a fresh word, which has no time of its own.
             if view.word == 0 {
                 reading = Reading::default();
             }
-            // A microcontroller has no flash to spare for a second copy of the rule's code.
-            let first_try =
-                (!IS_MICROCONTROLLER).then(|| self.work_out(terms, (view, &view.rule), &mut reading).ok());
-            match first_try.flatten().map_or_else(|| self.work_out_afresh(terms, view), Ok) {
-                Ok(mut record) => {
-                    record.receipt.word = adjust(record.receipt.word);
-                    (record.receipt.word, Ok(record))
-                }
-                Err(refusal) => (view.word, Err(refusal)),
+            let mut record = self.work_out(terms, (view, &view.rule), &mut reading).ok()?;
+            record.receipt.word = adjust(record.receipt.word);
+            if self.swap(found, marked::<R>(record.receipt.word, view.changes)) {
+                return Some(record);
             }
-        })?
+        }
     }
 
     /// Charges whether or not there is room. `adjust` has the last say on the word that it leaves, which it gives.

@@ -240,6 +240,11 @@ impl<M: Memory> Words for Table<M> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
+    fn reload(&self, hash: u64, slot: usize) -> Option<Found> {
+        self.read(slot).found(hash, slot)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn swap(&self, hash: u64, Found { slot, word }: Found, new: u64) -> bool {
         self.replace(slot, Entry { hash, word }, Entry { hash, word: new }).is_ok()
     }

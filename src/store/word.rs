@@ -118,7 +118,7 @@ impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
     }
 
     fn verdict(&self) -> Result<(), Refusal> {
-        self.cell.check(self.terms)
+        self.cell.check(self.terms, false)
     }
 
     fn read(&self) -> (Snapshot, u64) {

@@ -29,6 +29,12 @@ pub trait Words: Sealed {
     /// The key's word, if it has one.
     fn load(&self, hash: u64) -> Option<Found>;
 
+    /// The word again, if it is still in this slot.
+    #[inline]
+    fn reload(&self, hash: u64, _slot: usize) -> Option<Found> {
+        self.load(hash)
+    }
+
     /// Replaces what was found, unless a racer has changed it.
     fn swap(&self, hash: u64, found: Found, new: u64) -> bool;
 
