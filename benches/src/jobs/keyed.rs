@@ -120,6 +120,17 @@ fn known<K: Sample>(name: String, keys: u64) -> Job {
     Job { name, contenders, rivals: 1 }
 }
 
+fn changed() -> Job {
+    let ours = || {
+        let table = our_table::<u64>(1_000);
+        table.set_rule(bucket(2, DEEP));
+        Arc::new(Traffic::<u64>::new(1_000)).timer(table, |t, key| t.key(key).try_acquire().is_ok())
+    };
+    let governor = known::<u64>(String::new(), 1_000).contenders.remove(1);
+    let contenders = vec![contender("catraca", ours), governor];
+    Job { name: "Keyed, 1,000 integers, after a change of rule".into(), contenders, rivals: 1 }
+}
+
 /// governor has no way to ask ahead, so it is asked one key at a time.
 fn sixteen_at_a_time() -> Job {
     const KEYS: u64 = 1_000_000;
@@ -315,7 +326,7 @@ pub fn jobs() -> Vec<Job> {
         integers.contenders.push(contender("a random memory read", move || memory_read(keys, |_| ())));
         jobs.extend([integers, known::<String>(format!("Keyed, {size} texts"), keys)]);
     }
-    jobs.extend([sixteen_at_a_time(), four_limits(), four_shared_limits()]);
+    jobs.extend([changed(), sixteen_at_a_time(), four_limits(), four_shared_limits()]);
     jobs.extend(new_keys());
     jobs
 }

@@ -55,6 +55,15 @@ fn ours(per_second: u32) -> Contender {
     one("catraca", move || Limiter::new(bucket(per_second, DEEP)), |l| l.try_acquire().is_ok())
 }
 
+fn changed() -> Contender {
+    let new = || {
+        let limiter = Limiter::new(bucket(500, DEEP));
+        limiter.set_rule(bucket(1_000, DEEP));
+        limiter
+    };
+    one("catraca", new, |l| l.try_acquire().is_ok())
+}
+
 fn governor(per_second: u32) -> Contender {
     one("governor", move || governor::RateLimiter::direct(quota(per_second, DEEP)), |l| l.check().is_ok())
 }
@@ -253,6 +262,7 @@ pub fn jobs() -> Vec<Job> {
         job("Bucket, admit", 1, admit()),
         job("Bucket, refuse", 1, refuse()),
         job("Bucket, admit at 30/s", 1, vec![ours(30), governor(30)]),
+        job("Bucket, after a change of rule", 1, vec![changed(), governor(1_000)]),
         job("Two buckets side by side", 0, neighbours()),
         job("Bucket, batch of 64", 1, batch()),
         job("Fixed window", 2, window()),

@@ -1,11 +1,12 @@
 //! What an average hides: the slowest calls, and the unluckiest thread.
 
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use catraca::{Gcra, Keyed, Limiter, Rate};
 use catraca_bench::jobs::{DEEP, bucket, quota};
+use catraca_bench::race;
 use governor::RateLimiter;
 
 const FLOOD: u64 = 10_000_000;
@@ -49,12 +50,31 @@ fn shares(threads: usize, admits: impl Fn() -> bool + Sync) -> String {
     format!("{:.2} to {:.2}", calls[0] / even, calls[threads - 1] / even)
 }
 
+/// The time of a call that all but one in a thousand, and in ten thousand, stay within, while two threads call.
+fn slow_calls(admits: impl Fn() -> bool + Sync) -> String {
+    let times = Mutex::new(Vec::new());
+    race(2, 4_000_000, |_, calls| {
+        let time = |_| {
+            let start = Instant::now();
+            admits().then(|| start.elapsed())
+        };
+        let own: Vec<Duration> = (0..calls).filter_map(time).collect();
+        times.lock().expect("no worker has panicked").extend(&own);
+        own.len() as u64
+    });
+    let mut times: Vec<Duration> = times.into_inner().expect("no worker has panicked");
+    times.sort_unstable();
+    let all_but = |one_in: usize| times[times.len() - times.len() / one_in];
+    format!("{:.1?} | {:.1?}", all_but(1_000), all_but(10_000))
+}
+
+fn fairness_line(name: &str, admits: impl Fn() -> bool + Sync) -> String {
+    format!("| {name} | {} | {} | {} |\n", shares(2, &admits), shares(8, &admits), slow_calls(&admits))
+}
+
 pub fn fairness() -> String {
     let (ours, governor) = (Limiter::new(bucket(1_000, DEEP)), RateLimiter::direct(quota(1_000, DEEP)));
-    let [ours_2, ours_8] = [2, 8].map(|threads| shares(threads, || ours.try_acquire().is_ok()));
-    let [theirs_2, theirs_8] = [2, 8].map(|threads| shares(threads, || governor.check().is_ok()));
-    format!(
-        "| Limiter | 2 threads | 8 threads |\n|---|--:|--:|\n\
-         | catraca | {ours_2} | {ours_8} |\n| governor | {theirs_2} | {theirs_8} |\n"
-    )
+    "| Limiter | 2 threads | 8 threads | 99.9th percentile | 99.99th |\n|---|--:|--:|--:|--:|\n".to_owned()
+        + &fairness_line("catraca", || ours.try_acquire().is_ok())
+        + &fairness_line("governor", || governor.check().is_ok())
 }
