@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod bytes;
 #[cfg(feature = "alloc")]
 pub(crate) mod wide;
 

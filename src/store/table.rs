@@ -12,6 +12,7 @@ use super::words::{Found, Full, Words};
 use crate::atomic::Ordering::{Relaxed, Release, SeqCst};
 use crate::atomic::{AtomicU64, AtomicU128, fence};
 use crate::config_error::ConfigError;
+use crate::cpu::bytes::places_of;
 use crate::cpu::rarely;
 use crate::seal::Sealed;
 
@@ -125,19 +126,9 @@ impl<M: Memory> Table<M> {
     /// Every slot of the key's buckets that has its tag, and now and then one more.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&self, hash: u64) -> impl Iterator<Item = usize> {
-        const ONES: u64 = u64::MAX / 255;
-        let matches = |bucket| {
-            let differences = self.memory.tags(bucket) ^ (ONES * u64::from(tag(hash)));
-            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
-        };
-        // One mask for both buckets, since a branch between them would be mispredicted half the time.
         let [left, right] = self.buckets(hash);
-        let mut mask = (matches(left) >> 1) + matches(right);
-        core::iter::from_fn(move || {
-            let bit = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-            mask &= mask - 1;
-            Some(select_unpredictable(bit % 2 == 0, left, right) * BUCKET + bit / 8)
-        })
+        places_of(tag(hash), [self.memory.tags(left), self.memory.tags(right)])
+            .map(move |place| select_unpredictable(place < BUCKET, left, right - 1) * BUCKET + place)
     }
 
     /// The first slot that was never used, in whichever of the key's buckets has more. Slots are first used in order, so
@@ -231,12 +222,11 @@ impl<M: Memory> Words for Table<M> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn load(&self, hash: u64) -> Option<Found> {
         self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket * BUCKET + BUCKET / 2));
-        for slot in self.tagged(hash) {
-            if let Some(found) = self.read(slot).found(hash, slot) {
-                return Some(found);
-            }
+        // The first is nearly always the key's. With no loop here, the caller keeps more in registers.
+        if let Some(found) = self.reload(hash, self.tagged(hash).next()?) {
+            return Some(found);
         }
-        None
+        rarely(move || self.tagged(hash).find_map(|slot| self.reload(hash, slot)))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
