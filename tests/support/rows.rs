@@ -1,7 +1,9 @@
 //! Each row's documented status, code and header, from a gateway in memory or on Redis.
 
+use std::future::ready;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -13,6 +15,13 @@ fn assert_graph(reply: &Reply, code: u64, retry_after: u64) {
         (reply.status, reply.body["error"]["code"].as_u64(), reply.retry_after),
         (429, Some(code), Some(retry_after))
     );
+}
+
+/// The refusals among so many calls. They go eight at a time, since one caller with a distant Redis may be too slow to
+/// reach a rate.
+async fn refusals(gateway: &Gateway, token: &str, route: &str, calls: usize) -> Vec<Reply> {
+    let replies = stream::iter(0..calls).map(|_| gateway.call(token, route)).buffer_unordered(8);
+    replies.filter(|reply| ready(reply.status != 200)).collect().await
 }
 
 /// Starts sends that stay in progress, at a pace that the rate allows, until the queue is full.
@@ -35,9 +44,9 @@ pub async fn synergy(gateway: &Gateway) {
         assert_eq!(gateway.call(token, "GET /v1/webhooks").await.status, 401, "{token}");
     }
 
-    let (passed, refused) = gateway.until_refused("s1.k", same("POST /v25.0/1/media")).await;
-    assert_eq!(passed, 2_000);
-    assert_graph(&refused, 130_429, 10);
+    let refused = refusals(gateway, "s1.k", "POST /v25.0/1/media", 2_010).await;
+    assert_eq!(refused.len(), 10);
+    refused.iter().for_each(|refused| assert_graph(refused, 130_429, 10));
     assert_graph(&gateway.call("s1.k", "POST /v25.0/1/messages").await, 130_429, 10);
 
     let (passed, refused) = gateway.until_refused("s2.k", same("GET /v1/webhooks")).await;
@@ -53,9 +62,9 @@ pub async fn synergy(gateway: &Gateway) {
         ("POST /inbox/14/messages", 80),
         ("POST /v25.0/28/private_replies", 6),
     ] {
-        let (passed, refused) = gateway.until_refused("s3.k", same(route)).await;
-        assert!(passed >= burst, "{route}: {passed}");
-        assert_graph(&refused, 130_429, 1);
+        let refused = refusals(gateway, "s3.k", route, 3 * burst).await;
+        assert!((1..=2 * burst).contains(&refused.len()), "{route}: {}", refused.len());
+        refused.iter().for_each(|refused| assert_graph(refused, 130_429, 1));
     }
 
     let (passed, refused) = gateway.until_refused("s6.k", |n| format!("POST /v25.0/1{n}/messages")).await;
