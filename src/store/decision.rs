@@ -127,18 +127,40 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn look_as_of(self, terms: Terms<R>, reading: &mut Reading, is_alone: bool) -> Result<Plan, Refusal> {
         let State { setting, words, .. } = self.state;
-        if let Some(found) = words.load(self.hash) {
-            if let Some(view) = self.if_unchanged(found) {
-                return self.look_at((found, view), &setting.first, terms, reading);
-            }
-            if let Some(word) = self.reload(found.slot) {
-                return self.look_at(word, &word.1.rule, terms, reading);
-            }
-        } else if setting.is_unchanged() {
+        let found = words.load(self.hash);
+        if let Some(found) = found
+            && let Some(view) = self.if_unchanged(found)
+        {
+            return self.look_at((found, view), &setting.first, terms, reading);
+        }
+        if W::HAS_KEYS && setting.is_unchanged() {
             if !is_alone || IS_MICROCONTROLLER {
                 rarely(move || self.check_new_key(terms, is_alone))?;
             }
             return Ok(Plan(if IS_MICROCONTROLLER { Way::Again } else { Way::NewKey }));
+        }
+        if is_alone {
+            return self.look_after_a_change(found, terms, reading, true);
+        }
+        // In line, it would slow an `all` whose stores were never changed, by as much as a third.
+        let mut copy = *reading;
+        let (plan, copy) = rarely(move || (self.look_after_a_change(found, terms, &mut copy, false), copy));
+        *reading = copy;
+        plan
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn look_after_a_change(
+        self,
+        found: Option<Found>,
+        terms: Terms<R>,
+        reading: &mut Reading,
+        is_alone: bool,
+    ) -> Result<Plan, Refusal> {
+        if let Some(found) = found
+            && let Some(word) = self.reload(found.slot)
+        {
+            return self.look_at(word, &word.1.rule, terms, reading);
         }
         rarely(move || self.check(terms, is_alone)).map(|()| Plan(Way::Again))
     }

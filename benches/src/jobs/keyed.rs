@@ -120,11 +120,16 @@ fn known<K: Sample>(name: String, keys: u64) -> Job {
     Job { name, contenders, rivals: 1 }
 }
 
+fn changed_table(keys: u64) -> Keyed<u64, Gcra> {
+    let table = our_table(keys);
+    table.set_rule(bucket(2, DEEP));
+    table
+}
+
 fn changed() -> Job {
     let ours = || {
-        let table = our_table::<u64>(1_000);
-        table.set_rule(bucket(2, DEEP));
-        Arc::new(Traffic::<u64>::new(1_000)).timer(table, |t, key| t.key(key).try_acquire().is_ok())
+        Arc::new(Traffic::<u64>::new(1_000))
+            .timer(changed_table(1_000), |t, key| t.key(key).try_acquire().is_ok())
     };
     let governor = known::<u64>(String::new(), 1_000).contenders.remove(1);
     let contenders = vec![contender("catraca", ours), governor];
@@ -198,9 +203,9 @@ fn other_tables() -> [Contender; 2] {
     [contender("rate-net", rate_net), contender("throttle-net", throttle_net)]
 }
 
-fn four_limits() -> Job {
-    let ours = || {
-        Arc::new(Traffic::<u64>::new(1_000)).timer([1_000; 4].map(our_table::<u64>), |[a, b, c, d], key| {
+fn four_limits(name: &str, table: fn(u64) -> Keyed<u64, Gcra>) -> Job {
+    let ours = move || {
+        Arc::new(Traffic::<u64>::new(1_000)).timer([1_000; 4].map(table), |[a, b, c, d], key| {
             catraca::all((a.key(key), b.key(key), c.key(key), d.key(key))).try_acquire().is_ok()
         })
     };
@@ -210,7 +215,7 @@ fn four_limits() -> Job {
             .timer(tables, |tables, key| tables.iter().all(|t| t.check_key(key).is_ok()))
     };
     let contenders = vec![contender("catraca", ours), contender("governor", governor)];
-    Job { name: "Four keyed limits".into(), contenders, rivals: 1 }
+    Job { name: name.into(), contenders, rivals: 1 }
 }
 
 /// The same `all` as in `four_limits`, on the memory backend.
@@ -230,7 +235,7 @@ fn four_shared_limits() -> Job {
             now(catraca::all((a.key(key), b.key(key), c.key(key), d.key(key))).decide()).is_ok()
         })
     };
-    let unshared = Contender { name: "catraca, unshared", ..four_limits().contenders.remove(0) };
+    let unshared = Contender { name: "catraca, unshared", ..four_limits("", our_table).contenders.remove(0) };
     Job {
         name: "Four shared limits, in memory".into(),
         contenders: vec![contender("catraca", matched), unshared, contender("catraca, `is_ok()`", unopened)],
@@ -326,7 +331,13 @@ pub fn jobs() -> Vec<Job> {
         integers.contenders.push(contender("a random memory read", move || memory_read(keys, |_| ())));
         jobs.extend([integers, known::<String>(format!("Keyed, {size} texts"), keys)]);
     }
-    jobs.extend([changed(), sixteen_at_a_time(), four_limits(), four_shared_limits()]);
+    jobs.extend([
+        changed(),
+        sixteen_at_a_time(),
+        four_limits("Four keyed limits", our_table),
+        four_limits("Four keyed limits, after changes of rule", changed_table),
+        four_shared_limits(),
+    ]);
     jobs.extend(new_keys());
     jobs
 }
