@@ -458,6 +458,33 @@ fn a_reader_that_is_two_changes_behind_sees_no_cycle_of_another_calendar() {
 }
 
 #[test]
+fn a_charge_that_has_lost_a_race_is_counted_once_in_units_while_two_rules_are_set() {
+    /// Its next reading first runs a racer.
+    #[derive(Default)]
+    struct Hooked(std::sync::Mutex<Option<Box<dyn FnOnce() + Send>>>);
+    impl Clock for Hooked {
+        fn now_nanos(&self) -> u64 {
+            let racer = self.0.lock().unwrap().take();
+            racer.into_iter().for_each(|racer| racer());
+            0
+        }
+    }
+    model(3, |_| {
+        let clock = Arc::new(Hooked::default());
+        let limiter = Arc::new(Limiter::with_clock(bucket(10, 10), clock.clone()));
+        let (racer, (send, changer)) = (limiter.clone(), std::sync::mpsc::channel());
+        *clock.0.lock().unwrap() = Some(Box::new(move || {
+            assert_eq!(passes(&*racer), 1);
+            let change = move || [5, 100].into_iter().for_each(|rate| racer.set_rule(bucket(rate, 10)));
+            send.send(thread::spawn(change)).unwrap();
+        }));
+        assert_eq!(passes(limiter.cost(3)), 1);
+        changer.try_recv().unwrap().join().unwrap();
+        assert_eq!(limiter.remaining(), 6);
+    });
+}
+
+#[test]
 fn two_racing_changes_leave_one_of_the_rules_and_carry_the_word_once_for_each() {
     model(3, |clock| {
         let limiter = limiter(bucket(1, 10), &clock);

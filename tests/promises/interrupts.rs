@@ -190,3 +190,21 @@ fn a_panic_gives_back_nothing_after_a_racers_refund_though_the_bucket_looks_unto
     );
     assert_eq!(remaining, [1]);
 }
+
+#[test]
+fn a_part_that_loses_a_race_still_ends_with_its_whole() {
+    let set_up = |clock: &'static Hooked| {
+        let window =
+            Limiter::with_clock(FixedWindow::new(Rate::per_minute(10)), clock).partition(Share::percent(50));
+        assert_eq!(passes(window.part(), 1), 1);
+        clock.time.set(30 * SECOND);
+        window
+    };
+    let remaining = outcomes(
+        set_up,
+        |window| assert_eq!(passes(window.part(), 1), 1),
+        |window| window.part().reset(),
+        |window, clock| remaining_at(window.part(), clock, [59, 60]),
+    );
+    assert_eq!(remaining, [[4, 5]]);
+}

@@ -259,3 +259,20 @@ fn after_a_change_a_debt_lasts_until_the_clocks_292nd_year() {
     limiter.cost(u64::MAX).charge().unwrap();
     assert_eq!(refusal(&limiter).1.unwrap().as_secs() / (365 * 86_400), 292 - 249);
 }
+
+#[test]
+fn a_changed_table_counts_a_keys_earlier_segments() {
+    let clock = ManualClock::new();
+    let table = Keyed::<u8, _, _>::with_clock(SlidingWindow::new(Rate::per_minute(5)), 1_000, &clock);
+    table.set_rule(SlidingWindow::new(Rate::per_minute(10)));
+    let admitted = [(); 3].map(|()| (passes(table.key(1), 4), clock.advance(10 * SECOND)).0);
+    assert_eq!(admitted, [4, 4, 2]);
+}
+
+#[test]
+fn a_check_on_a_changed_table_sees_that_it_is_full() {
+    let table = Keyed::<u32, _>::new(Budget::new(1), 1);
+    table.set_rule(Budget::new(2));
+    (0..1_000).for_each(|key| _ = passes(table.key(key), 1));
+    assert_eq!(table.key(1_000).check().unwrap_err().reason(), Reason::TableFull);
+}
