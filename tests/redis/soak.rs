@@ -115,7 +115,10 @@ fn soak(seed: u64, length: Duration) -> Vec<Duration> {
             replica.run::<()>("CONFIG REWRITE");
             primary.run::<()>("CONFIG REWRITE");
         }
-        eventually(|| replica.is_in_sync());
+        // After a full copy, a replica can say that it is up a second before it gets any write. A failover in that second
+        // loses the slots' releases, and they stay held for their lease.
+        primary.run::<()>(&format!("SET mark {}", recoveries.len()));
+        eventually(|| replica.try_run::<usize>("GET mark").is_ok_and(|mark| mark == recoveries.len()));
         sentinel.wait_for_a_replica();
         if faults.is_empty() && start.elapsed() < length {
             faults = vec!["freeze", "freeze", "freeze", "restart", "fail over"];
