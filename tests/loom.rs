@@ -179,14 +179,34 @@ fn a_refund_finds_its_units_while_their_segment_moves_to_the_ring() {
     });
 }
 
+fn longer(step: i32) -> SlidingWindow {
+    SlidingWindow::new(Rate::new(35, Duration::from_secs((100.0 * 1.2_f64.powi(step)) as u64)))
+}
+
+/// A window with one unit left, whose word and sixteen cells are all live.
+fn full_ring(clock: &Time) -> Sliding {
+    let window = limiter(SlidingWindow::new(Rate::per_minute(35)), clock);
+    (0..17).for_each(|step| assert_eq!(passes(window.rule(longer(step)).cost(2)), 1));
+    window
+}
+
+#[test]
+fn a_reader_sees_no_extra_unit_while_a_full_ring_merges_its_oldest_segment() {
+    let readers: [fn(Sliding) -> bool; 2] =
+        [|window| window.remaining() > 1, |window| window.cost(2).check().is_ok()];
+    for sees_two in readers {
+        model(1, move |clock| {
+            let window = full_ring(&clock);
+            let read = window.clone();
+            assert_eq!(race(move || sees_two(read), || passes(window.rule(longer(17)))), (false, 1));
+        });
+    }
+}
+
 #[test]
 fn a_racer_gets_no_extra_unit_while_a_full_ring_merges_its_oldest_segment() {
     model(1, |clock| {
-        let window = limiter(SlidingWindow::new(Rate::per_minute(35)), &clock);
-        let longer = |step| {
-            SlidingWindow::new(Rate::new(35, Duration::from_secs((100.0 * 1.2_f64.powi(step)) as u64)))
-        };
-        (0..17).for_each(|step| assert_eq!(passes(window.rule(longer(step)).cost(2)), 1));
+        let window = full_ring(&clock);
         let two = window.owned().cost(2);
         assert_eq!(race(move || passes(two), || passes(window.rule(longer(17)))), (0, 1));
     });
@@ -199,9 +219,22 @@ fn a_sliding_window_that_is_shortened_during_a_charge_loses_no_unit_and_keeps_no
         clock.advance(MINUTE / 4);
         let claim = window.owned();
         race(move || passes(claim), || window.set_rule(SlidingWindow::new(Rate::per_second(9))));
-        assert!(window.remaining() <= 6);
+        assert_eq!(window.remaining(), 6);
         clock.advance(Duration::from_millis(1_100));
         assert_eq!(window.remaining(), 9);
+    });
+}
+
+#[test]
+fn a_sliding_window_that_is_reset_as_a_segment_begins_keeps_no_older_unit() {
+    model(2, |clock| {
+        let (window, _) = sliding(9, &clock);
+        window.cost(2).try_acquire().unwrap();
+        clock.advance(MINUTE / 4);
+        let claim = window.owned();
+        race(move || passes(claim), || window.reset());
+        passes(&*window);
+        assert!(matches!(window.remaining(), 7 | 8));
     });
 }
 

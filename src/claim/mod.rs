@@ -159,7 +159,7 @@ pub(crate) fn summed<C: AnyClaim>(claim: &C, refusal: Refusal<C::Label>) -> Refu
 #[inline]
 pub(crate) fn check<C: AnyClaim + ?Sized>(claim: &C) -> Result<(), Refusal<C::Label>> {
     let summed = if C::JOINS { sum::verdict(claim) } else { None };
-    summed.unwrap_or_else(|| claim.look(&mut Pass::default()).map(drop))
+    summed.unwrap_or_else(|| claim.look(&mut Pass::of_a_check()).map(drop))
 }
 
 /// A request not yet made: a [`Claim`], or one with a member on a backend, whose verb is `decide`.

@@ -15,10 +15,23 @@ pub(super) const MAX_UNITS: u64 = (1 << 20) - 1;
 /// the store: the segment that it replaces must go into the ring first.
 pub(crate) const CLOSED: u64 = 1 << 20;
 const END_SHIFT: u32 = 21;
+/// The least cell that is blank. It would end in a clock's 270th year, and time stands still from the 250th.
+const BLANK: u64 = 31 << 59;
 
 #[inline]
 pub(crate) fn is_closed(word: u64) -> bool {
     word & CLOSED != 0
+}
+
+/// Whether two readings of a word differ at most in their units, so that no segment was filed between them.
+#[inline]
+pub(crate) fn is_same_segment(word: u64, later: u64) -> bool {
+    word ^ later <= MAX_UNITS
+}
+
+/// A cell with no segment, which some random bits tell from the other blanks.
+pub(crate) fn blank(random: u64) -> u64 {
+    (BLANK | random) >> END_SHIFT << END_SHIFT
 }
 
 /// A word or a cell: `| end_ms: 43 | CLOSED: 1 | units: 20 |`.
@@ -52,7 +65,7 @@ pub struct Past(pub(crate) [u64; CELLS]);
 
 impl Past {
     fn segments(&self) -> impl Iterator<Item = Segment> {
-        self.0.iter().map(|cell| Segment::of(*cell))
+        self.0.iter().map(|cell| Segment::of(if *cell < BLANK { *cell } else { 0 }))
     }
 
     /// No fewer than the units that are out, and quicker to count: it does not ask which have come back. For a closed
@@ -116,7 +129,7 @@ impl Past {
         let (at, old) = cells.min_by_key(|(_, cell)| (cell.end_ms != closed.end_ms, cell.end_ms))?;
         let merged = if old.end_ms < closed.end_ms && old.is_live(now) { old.units } else { 0 };
         let cell = Segment { units: closed.units + merged, ..closed }.word();
-        (cell > self.0[at]).then_some((at, cell))
+        (cell > old.word()).then_some((at, cell))
     }
 
     /// The cell that has the charge which left the word `charged`, unless the word still has it.
@@ -124,6 +137,12 @@ impl Past {
         let ends = Segment::of(charged).end_ms..Segment::of(word).end_ms;
         let cells = self.segments().enumerate().filter(|(_, cell)| ends.contains(&cell.end_ms));
         cells.min_by_key(|(_, cell)| cell.end_ms).map(|(at, _)| at)
+    }
+
+    /// The cells that have been used, and the next. Nobody can have chosen a later one to file into.
+    pub(crate) fn reached(&self) -> impl Iterator<Item = u64> {
+        let used = self.0.iter().rposition(|cell| *cell != 0).map_or(0, |last| last + 1);
+        self.0.into_iter().take(used + 1)
     }
 
     pub(crate) fn has_ended(&self, now: u64) -> bool {

@@ -199,15 +199,10 @@ impl Rule for SlidingWindow {
         word == 0 || !Segment::of(word).is_live(now())
     }
 
-    /// The units stay, and come back no later than one that was admitted now. The store cuts the ring to match, once a
-    /// closed word's units are in it.
+    /// The units stay, and come back no later than one that was admitted now. The store cuts the ring to match.
     fn carry(&self, _: &Self, word: u64, now: impl FnOnce() -> u64) -> u64 {
         let (last, end_ms) = (Segment::of(word), self.end_from(now()));
-        if last.end_ms <= end_ms {
-            word
-        } else {
-            Segment { end_ms, units: if !is_closed(word) { last.units } else { 0 } }.word()
-        }
+        if last.end_ms <= end_ms { word } else { Segment { end_ms, ..last }.word() }
     }
 
     fn to_figures(&self) -> Figures {

@@ -86,8 +86,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     /// A copy of the state, if its key has one.
     pub(super) fn snapshot(self) -> Option<Snapshot> {
-        let (_, View { word, slot, .. }) = self.load()?;
-        Some(if R::HAS_PAST { Snapshot { word, past: self.past(slot) } } else { Snapshot::of(word) })
+        self.load_with_past().map(|(_, view, past)| Snapshot { word: view.word, past })
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -119,7 +118,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     /// Steps the word until it holds, with no pause: a lost compare-and-swap leaves the cache line here, so the
     /// very next try is the one most likely to win.
-    fn retry<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Option<T> {
+    pub(super) fn retry<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Option<T> {
         loop {
             let (found, view) = self.load()?;
             let (next, result) = step(view);
@@ -167,12 +166,18 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         // Pairs with the fence of `State::carry_over`.
         fence(SeqCst);
         if self.state.setting.changes() != changes {
-            self.retry(|View { word, slot, rule, .. }| {
-                let next = rule.carry(&rule, word, || self.now());
-                self.state.cut_ring(slot, word, next, || self.now());
-                (next, ())
-            });
+            self.carry();
         }
+    }
+
+    /// Carries a word that has no mark over to the rule in force.
+    pub(super) fn carry(self) {
+        self.shorten(|View { word, rule, .. }| rule.carry(&rule, word, || self.now()));
+    }
+
+    /// Replaces the word, if the key has one, with one that ends no later. Gives the word that it replaced.
+    fn shorten(self, change: impl Fn(View<R>) -> u64) -> Option<u64> {
+        if R::HAS_PAST { self.cut(change) } else { self.retry(|view| (change(view), view.word)) }
     }
 
     /// An operator's change to the word. One that leaves a fresh word as it is needs no slot.
@@ -197,12 +202,9 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     pub(super) fn reset(self) -> bool {
         self.state.words.count_reset();
         let mut is_idle = self.state.idle_test(self.clock);
-        let ended = self.retry(|View { word, slot, .. }| {
-            self.state.cut_ring(slot, word, 0, || 0);
-            (R::reset(word), !is_idle(word) && is_idle(R::reset(word)))
-        });
+        let old = self.shorten(|view| R::reset(view.word));
         self.made_room();
-        ended == Some(true)
+        old.is_some_and(|word| !is_idle(word) && is_idle(R::reset(word)))
     }
 
     #[inline]

@@ -162,7 +162,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         {
             return self.look_at(word, &word.1.rule, terms, reading);
         }
-        rarely(move || self.check(terms, is_alone)).map(|()| Plan(Way::Again))
+        self.check_afresh(terms, is_alone)
     }
 
     /// A racer may have charged the word at a later time than our reading, which makes it look fuller than it
@@ -184,7 +184,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             }))),
             Err(refusal) if refusal.wait_nanos == 0 => Err(refusal),
             Err(refusal) if refusal.wait_nanos >= MOST_STALE_NANOS && !is_old => Err(refusal),
-            Err(_) => rarely(move || self.check(terms, false)).map(|()| Plan(Way::Again)),
+            Err(_) => self.check_afresh(terms, false),
         }
     }
 
@@ -225,11 +225,18 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         }
     }
 
+    /// A look that works nothing out for its commit.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn check_afresh(self, terms: Terms<R>, assumes_room: bool) -> Result<Plan, Refusal> {
+        rarely(move || self.check(terms, assumes_room)).map(|()| Plan(Way::Again))
+    }
+
     pub(super) fn check(self, terms: Terms<R>, assumes_room: bool) -> Result<(), Refusal> {
-        match self.load() {
-            Some((_, view)) => self.work_out_afresh(terms, view).map(drop),
-            None => self.check_new_key(terms, assumes_room),
-        }
+        let Some((_, view, past)) = self.load_with_past() else {
+            return self.check_new_key(terms, assumes_room);
+        };
+        finish_loads();
+        terms.rule_or(view.rule).charge(view.word, terms.cost, || self.now(), || past).map(drop)
     }
 
     fn check_new_key(self, terms: Terms<R>, assumes_room: bool) -> Result<(), Refusal> {
@@ -320,12 +327,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     #[inline]
     pub(super) fn status(self, own: Option<R>, reading: &mut Reading) -> Status {
-        if let Some((_, view)) = self.load() {
-            return own.unwrap_or(view.rule).status(
-                view.word,
-                || reading.of(self.clock),
-                || self.past(view.slot),
-            );
+        if let Some((_, view, past)) = self.load_with_past() {
+            return own.unwrap_or(view.rule).status(view.word, || reading.of(self.clock), || past);
         }
         let fresh = own.unwrap_or(self.state.rule()).status(0, || 0, Past::default);
         if self.has_room() { fresh } else { Status::new(fresh.limit, 0, None) }

@@ -205,6 +205,9 @@ impl<S: Plain> Store for S {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn look(&self, hash: u64, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Plan, Refusal> {
         let cell = cell(self, hash);
+        if S::Rule::HAS_PAST && pass.is_a_check {
+            return cell.check_afresh(terms, false);
+        }
         cell.look(terms, pass.reading.or(&mut Reading::default(), cell.clock), pass.is_waiting, pass.is_alone)
     }
 

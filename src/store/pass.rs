@@ -10,6 +10,8 @@ pub struct Pass {
     /// Whether the claim has one member, and will be committed if it passes. A full table can then be left for the
     /// commit to find.
     pub(crate) is_alone: bool,
+    /// Whether the look is all, with no commit to find that a racer has made it stale.
+    pub(crate) is_a_check: bool,
     /// For those on Redis. The local stores never touch it.
     #[cfg(feature = "redis")]
     pub(crate) round: Option<std::boxed::Box<crate::redis::Round>>,
@@ -23,6 +25,11 @@ impl Pass {
     #[inline]
     pub(crate) fn before_commit(is_alone: bool) -> Self {
         Self { is_alone, ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn of_a_check() -> Self {
+        Self { is_a_check: true, ..Self::default() }
     }
 
     pub(crate) fn of_a_waiter() -> Self {

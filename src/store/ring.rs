@@ -7,14 +7,15 @@
 //! In a table the ring belongs to the slot. A slot is reused only when its word has ended, and then so has every
 //! cell, so the next key needs nothing cleared.
 
-use super::cell::Cell;
+use super::cell::{Cell, View};
 use super::decision::{Record, Terms};
+use super::hasher::spread;
 use super::words::{Found, Words};
 use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{AcqRel, Acquire};
 use crate::clock::Clock;
 use crate::cpu::finish_loads;
-use crate::rule::past::{CELLS, CLOSED, Segment, is_closed};
+use crate::rule::past::{CELLS, CLOSED, Segment, blank, is_closed, is_same_segment};
 use crate::rule::{End, Past, Rule};
 use crate::seal::Sealed;
 
@@ -93,29 +94,37 @@ fn file(ring: &[AtomicU64], word: u64, now: impl Fn() -> u64, is_current: impl F
     }
 }
 
-/// Makes a ring ready for an operator to replace its `word` with one that ends sooner, or with zero. Every cell must
-/// end before its word does. A cell that ends after `word` is a newer key's or a newer charge's, and is left.
-pub(super) fn cut(ring: &[AtomicU64], word: u64, next: u64, now: impl Fn() -> u64) {
-    if next == word {
-        return;
-    }
-    if is_closed(word) && next != 0 {
-        file(ring, word, now, || true);
-    }
-    let (from_ms, to_ms) = (Segment::of(next).end_ms, Segment::of(word).end_ms);
-    for cell in ring {
-        let _ = cell.fetch_update(AcqRel, Acquire, |cell| {
-            let cell =
-                Some(Segment::of(cell)).filter(|cell| (from_ms.max(1)..=to_ms).contains(&cell.end_ms))?;
-            Some(if next == 0 { 0 } else { Segment { end_ms: from_ms - 1, ..cell }.word() })
-        });
+/// What a cell becomes when an operator replaces its word with `next`, which ends sooner or is zero. Every cell must end
+/// before its word does.
+///
+/// A reset gives each cell a value that it has not had, so that a racer who was about to file into it finds it changed.
+fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
+    let (segment, from_ms) = (Segment::of(cell), Segment::of(next).end_ms);
+    if next == 0 {
+        blank(spread(!cell))
+    } else if (from_ms..Segment::of(word).end_ms).contains(&segment.end_ms) {
+        Segment { end_ms: from_ms - 1, ..segment }.word()
+    } else {
+        cell
     }
 }
 
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn past(self, slot: usize) -> Past {
-        read(self.state.words.ring(slot))
+    /// The word and its ring as they stood together. A ring that was read after a later segment began could have an
+    /// earlier one merged into that, where the word would not count it.
+    #[inline]
+    pub(super) fn load_with_past(self) -> Option<(Found, View<R>, Past)> {
+        loop {
+            let (found, view) = self.load()?;
+            if !R::HAS_PAST {
+                return Some((found, view, Past::default()));
+            }
+            let past = read(self.state.words.ring(found.slot));
+            let later = self.state.words.reload(self.hash, found.slot);
+            if later.is_some_and(|later| is_same_segment(found.word, later.word)) {
+                return Some((found, view, past));
+            }
+        }
     }
 
     /// The three steps. `next` is without its `CLOSED`.
@@ -129,19 +138,53 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             && words.swap(self.hash, closed, next)
     }
 
+    /// Begins an empty segment after a closed word, which must not change in any other way.
+    fn reopen(self, found: Found, rule: R, now: u64) {
+        self.swap(found, rule.owe(found.word, 0, || now));
+    }
+
+    /// Cuts the ring to fit what `change` makes of the word, and then replaces the word, which it gives. That is done
+    /// only while one open segment lasts, since then nobody has anything to file.
+    pub(super) fn cut(self, change: impl Fn(View<R>) -> u64) -> Option<u64> {
+        loop {
+            let (found, view, past) = self.load_with_past()?;
+            let next = change(view);
+            if next == view.word {
+                return Some(next);
+            }
+            if is_closed(view.word) {
+                self.reopen(found, view.rule, self.now());
+                continue;
+            }
+            let is_cut = self.state.words.ring(found.slot).iter().zip(past.reached()).all(|(cell, old)| {
+                let new = cut_cell(old, view.word, next);
+                new == old || cell.compare_exchange(old, new, AcqRel, Acquire).is_ok()
+            });
+            // A busy window is charged many times while its ring is cut, and that alone is no reason to start again.
+            let replace = |later: View<R>| {
+                let fits = later.changes == view.changes && is_same_segment(view.word, later.word);
+                (if fits { change(later) } else { later.word }, fits)
+            };
+            if is_cut && self.retry(replace)? {
+                return Some(view.word);
+            }
+        }
+    }
+
     /// Takes units out of the one word or cell that has them.
     pub(super) fn give_back_to_ring(self, terms: Terms<R>, record: Record, end: End, now: impl Fn() -> u64) {
-        while let Some((found, view)) = self.load().filter(|(_, view)| self.honours(record, *view)) {
-            let (rule, past, now) = (terms.rule_or(view.rule), self.past(found.slot), now());
+        while let Some((found, view, past)) = self.load_with_past()
+            && self.honours(record, view)
+        {
+            let (rule, now) = (terms.rule_or(view.rule), now());
             let ended = |segment| rule.end(segment, terms.cost, record.receipt, end, || now);
             let is_done = match past.holder(view.word, record.receipt.word) {
                 Some(at) => {
                     let cell = &self.state.words.ring(found.slot)[at];
                     cell.compare_exchange(past.0[at], ended(past.0[at]), AcqRel, Acquire).is_ok()
                 }
-                // A closed word must not change, so an empty segment is begun after it first.
                 None if is_closed(view.word) => {
-                    self.swap(found, rule.owe(view.word, 0, || now));
+                    self.reopen(found, rule, now);
                     false
                 }
                 None => {

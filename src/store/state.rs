@@ -8,12 +8,12 @@
 
 use core::fmt;
 
+use super::cell::Cell;
 use super::give_back::Ledger;
 #[cfg(feature = "std")]
 use super::hook::Hook;
-use super::ring;
 use super::setting::{Busy, Setting};
-use super::words::{Found, Words};
+use super::words::Words;
 use crate::atomic::Ordering::SeqCst;
 use crate::atomic::{AtomicU64, fence};
 use crate::clock::{Clock, Reading, now};
@@ -99,7 +99,7 @@ impl<R: Rule, W: Words> State<R, W> {
     pub(super) fn made_room(&self, _hash: Option<u64>, _clock: &impl Clock) {
         #[cfg(feature = "std")]
         self.hook.call(move |listener| {
-            listener(self.address(), _hash, &super::cell::Cell { state: self, clock: _clock, hash: 0 });
+            listener(self.address(), _hash, &Cell { state: self, clock: _clock, hash: 0 });
         });
     }
 
@@ -125,32 +125,28 @@ impl<R: Rule, W: Words> State<R, W> {
         fence(SeqCst);
         let rules = self.setting.rule_after(change - 1).zip(self.setting.rule_after(change));
         if let Some((before, rule)) = rules.filter(|_| R::CARRY != Carry::Nothing) {
-            self.words.rewrite(|Found { slot, word: stored }| match unmarked::<R>(stored, change) {
+            self.words.rewrite(|hash, stored| match unmarked::<R>(stored, change) {
                 // Another caller has finished this change and made the next.
                 _ if self.setting.changes() != change => stored,
                 (_, false) if R::CARRY == Carry::Once => stored,
-                (word, _) => {
-                    let next = rule.carry(&before, word, || now(clock));
-                    self.cut_ring(slot, word, next, || now(clock));
-                    marked::<R>(next, change)
+                _ if R::HAS_PAST => {
+                    Cell { state: self, clock, hash }.carry();
+                    stored
                 }
+                (word, _) => marked::<R>(rule.carry(&before, word, || now(clock)), change),
             });
         }
         self.setting.carried(change);
     }
 
-    /// See [`ring::cut`].
-    pub(super) fn cut_ring(&self, slot: usize, word: u64, next: u64, now: impl Fn() -> u64) {
-        if R::HAS_PAST {
-            ring::cut(self.words.ring(slot), word, next, now);
-        }
-    }
-
     pub(super) fn reset_all(&self, clock: &impl Clock) {
         self.words.count_reset();
-        self.words.rewrite(|Found { slot, word: stored }| {
+        self.words.rewrite(|hash, stored| {
+            if R::HAS_PAST {
+                Cell { state: self, clock, hash }.cut(|_| 0);
+                return stored;
+            }
             let word = self.bare(stored);
-            self.cut_ring(slot, word, 0, || 0);
             stored - word + R::reset(word)
         });
         self.made_room(None, clock);

@@ -127,6 +127,7 @@ impl<M: Memory> Table<M> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&self, hash: u64) -> impl Iterator<Item = usize> {
         let [left, right] = self.buckets(hash);
+        // Places 8 to 15 are the right bucket's, so they count from the bucket before it.
         places_of(tag(hash), [self.memory.tags(left), self.memory.tags(right)])
             .map(move |place| select_unpredictable(place < BUCKET, left, right - 1) * BUCKET + place)
     }
@@ -244,13 +245,12 @@ impl<M: Memory> Words for Table<M> {
         self.tagged(hash).take(1).for_each(|slot| self.memory.prefetch(slot));
     }
 
-    fn rewrite(&self, mut change: impl FnMut(Found) -> u64) {
+    fn rewrite(&self, mut change: impl FnMut(u64, u64) -> u64) {
         for slot in self.slots() {
             let mut entry = self.read(slot);
             while entry.hash != 0 && entry.word != OVERRULED {
                 // The owner of a tentative slot may have worked its word out already, so it must start again.
-                let word =
-                    if entry.is_settled() { change(Found { slot, word: entry.word }) } else { OVERRULED };
+                let word = if entry.is_settled() { change(entry.hash, entry.word) } else { OVERRULED };
                 match (word != entry.word).then(|| self.replace(slot, entry, Entry { word, ..entry })) {
                     Some(Err(newer)) => entry = newer,
                     _ => break,

@@ -38,8 +38,9 @@ pub trait Words: Sealed {
     /// Replaces what was found, unless a racer has changed it.
     fn swap(&self, hash: u64, found: Found, new: u64) -> bool;
 
-    /// Replaces every word with what `change` makes of it and its slot, one at a time.
-    fn rewrite(&self, change: impl FnMut(Found) -> u64);
+    /// Replaces every word with what `change` makes of its key's hash and it, one at a time. A word that comes back as
+    /// it was is not written, so `change` may replace it by other means.
+    fn rewrite(&self, change: impl FnMut(u64, u64) -> u64);
 
     #[doc(hidden)]
     fn ring(&self, slot: usize) -> &[AtomicU64];
@@ -120,9 +121,14 @@ impl<G: Ring> Words for OneWord<G> {
         true
     }
 
-    fn rewrite(&self, mut change: impl FnMut(Found) -> u64) {
+    fn rewrite(&self, mut change: impl FnMut(u64, u64) -> u64) {
         // Not `fetch_update`, which on bare metal would run the user's clock in a critical section.
-        while self.load(0).is_some_and(|found| !self.swap(0, found, change(found))) {}
+        while let Some(found) = self.load(0) {
+            let word = change(0, found.word);
+            if word == found.word || self.swap(0, found, word) {
+                return;
+            }
+        }
     }
 
     #[inline]

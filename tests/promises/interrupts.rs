@@ -79,8 +79,7 @@ fn a_sliding_window_counts_each_unit_once_whatever_interrupts_the_start_of_a_seg
     assert_eq!(with(|(window, _)| assert_eq!(window.remaining(), 7)), [[4, 4, 13, 17, 20]]);
     assert_eq!(with(|(window, _)| assert_eq!(passes(*window, 2), 2)), [[2, 2, 11, 15, 20]]);
     assert_eq!(with(|(_, permit)| permit.take().refund()), [[5, 5, 14, 17, 20]]);
-    // A reset can miss the four that are being filed away.
-    assert_eq!(with(|(window, _)| window.reset()), [[13, 13, 13, 17, 20], [17, 17, 17, 17, 20]]);
+    assert_eq!(with(|(window, _)| window.reset()), [[17, 17, 17, 17, 20]]);
     assert_eq!(with(|(window, _)| window.set_rule(sliding(5 * SECOND))), [[4, 20, 20, 20, 20]]);
     // Two units that are restored are taken to be among the newest four, unless those are being filed away.
     assert_eq!(
@@ -90,6 +89,27 @@ fn a_sliding_window_counts_each_unit_once_whatever_interrupts_the_start_of_a_seg
         }),
         [[2, 2, 11, 17, 20], [4, 4, 13, 17, 20]]
     );
+}
+
+#[test]
+fn a_table_that_is_reset_or_shortened_as_a_segment_begins_keeps_no_unit_too_long() {
+    type Table = Keyed<u8, SlidingWindow, &'static Hooked>;
+    // The earlier reset leaves no cell as it was made.
+    let with = |handler: fn(&Table)| {
+        let set_up = |clock: &'static Hooked| {
+            let table = Table::with_clock(sliding(MINUTE), 1, clock);
+            passes(table.key(1), 1);
+            table.reset_all();
+            passes(table.key(1), 4);
+            clock.time.set(20 * SECOND);
+            table
+        };
+        let call = |table: &Table| assert_eq!(passes(table.key(1).cost(3), 1), 1);
+        outcomes(set_up, call, handler, |table, clock| remaining_at(table.key(1), clock, [20, 25]))
+    };
+    assert_eq!(with(|table| table.reset_all()), [[17, 17]]);
+    assert_eq!(with(|table| table.key(1).reset()), [[17, 17]]);
+    assert_eq!(with(|table| table.set_rule(sliding(5 * SECOND))), [[13, 20]]);
 }
 
 #[test]
