@@ -11,13 +11,13 @@ use crate::rule::{Divisible, Pausing, Rule, Spending};
 use crate::status::Status;
 use crate::store::{
     Handle, HasKeys, Key, KeyHasher, KeyedStore, Limiter, LocalStore, Memory, Partition, Pass, Plan, Side,
-    Visitor,
+    Spot, Visitor,
 };
 
 impl<R: Rule, C: Clock> Limiter<R, C> {
     #[inline]
     fn claim(&self) -> StoreClaim<&Self> {
-        StoreClaim::new(self, 0)
+        StoreClaim::new(self, Spot::ONLY)
     }
 
     /// Charges the claim if it passes now.
@@ -161,7 +161,7 @@ impl<R: Rule, C: Clock> Limiter<R, C> {
     /// ```
     #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub fn owned(self: &Arc<Self>) -> StoreClaim<Arc<Self>> {
-        StoreClaim::new(Arc::clone(self), 0)
+        StoreClaim::new(Arc::clone(self), Spot::ONLY)
     }
 }
 
@@ -308,7 +308,7 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Arc<Limiter<R, C>> {
 
 /// A keyed store, or one side of a keyed partition, before a key is named.
 #[derive(Clone, Copy, Debug)]
-pub struct Keys<P, A = u64> {
+pub struct Keys<P, A = Spot> {
     store: P,
     side: A,
 }
@@ -339,7 +339,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// ```
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, key: impl Key<K>) -> StoreClaim<&Self> {
-        StoreClaim::new(self, self.address(0, &key))
+        StoreClaim::new(self, self.address(Spot::ONLY, &key))
     }
 
     /// Forgets a key's state, which frees its slot, and tells whether there was any to forget.
@@ -353,7 +353,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// # Ok::<(), Box<dyn core::error::Error>>(())
     /// ```
     pub fn remove(&self, key: impl Key<K>) -> bool {
-        self.clear(self.address(0, &key))
+        self.clear(self.address(Spot::ONLY, &key))
     }
 
     /// Gives claims whose permits keep the table alive, and so can move to another thread or task.
@@ -367,7 +367,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> KeyedStore<K, R, C, H, M> {
     /// ```
     #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub fn owned(self: &Arc<Self>) -> Keys<Arc<Self>> {
-        Keys { store: Arc::clone(self), side: 0 }
+        Keys { store: Arc::clone(self), side: Spot::ONLY }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::refusal::Refusal;
 use crate::rule::{Divisible, Pausing, Rule, Spending};
 use crate::status::Status;
 use crate::store::{
-    HasKeys, Key, KeyHasher, KeyedStore, Limiter, Memory, Partition, Pass, Plain, Plan, Side, Visitor,
+    HasKeys, Key, KeyHasher, KeyedStore, Limiter, Memory, Partition, Pass, Plain, Plan, Side, Spot, Visitor,
 };
 
 impl<R: Rule, C: Clock> Limiter<R, C> {
@@ -108,7 +108,7 @@ impl<S: Plain<Rule: Divisible>> Partition<S> {
 impl<R: Rule, C: Clock> Shared<Limiter<R, C>> {
     #[inline]
     fn claim(&self) -> SharedClaim<&Self> {
-        SharedClaim::new(self, self.address(0, ()))
+        SharedClaim::new(self, self.address(Spot::ONLY, ()))
     }
 
     /// A claim of `cost` units.
@@ -150,7 +150,7 @@ impl<R: Rule, C: Clock> Shared<Limiter<R, C>> {
     /// # Ok::<(), Box<dyn core::error::Error>>(()) }).unwrap();
     /// ```
     pub fn owned(self: &Arc<Self>) -> SharedClaim<Arc<Self>> {
-        SharedClaim::new(Arc::clone(self), self.address(0, ()))
+        SharedClaim::new(Arc::clone(self), self.address(Spot::ONLY, ()))
     }
 
     /// Does not compile: it is here for its error, which says to use `decide`.
@@ -442,7 +442,7 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Arc<Shared<Limiter<R, C>>> {
 
 /// A shared table, or one side of a shared keyed partition, before a key is named.
 #[derive(Clone, Copy, Debug)]
-pub struct SharedKeys<P, A = u64> {
+pub struct SharedKeys<P, A = Spot> {
     store: P,
     side: A,
 }
@@ -479,7 +479,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> Shared<KeyedStore<K, R, C, H
     /// ```
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, key: impl Key<K> + SharedKey) -> SharedClaim<&Self> {
-        SharedKeys { store: self, side: 0 }.key(key)
+        SharedKeys { store: self, side: Spot::ONLY }.key(key)
     }
 
     /// Gives claims whose permits keep the limit alive, and so can move to another task.
@@ -493,7 +493,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> Shared<KeyedStore<K, R, C, H
     /// # Ok::<(), Box<dyn core::error::Error>>(()) }).unwrap();
     /// ```
     pub fn owned(self: &Arc<Self>) -> SharedKeys<Arc<Self>> {
-        SharedKeys { store: Arc::clone(self), side: 0 }
+        SharedKeys { store: Arc::clone(self), side: Spot::ONLY }
     }
 
     /// The rule that judges this server's claims, unless they bring their own.

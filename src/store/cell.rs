@@ -1,7 +1,7 @@
 //! One word of a store, with the compare-and-swap loop that changes it.
 
 use super::state::{State, marked, unmarked};
-use super::words::{Found, Full, Words};
+use super::words::{Found, Full, Spot, Words};
 use crate::atomic::Ordering::SeqCst;
 use crate::atomic::fence;
 use crate::clock::{Clock, now};
@@ -25,7 +25,7 @@ pub(super) struct View<R> {
 pub(super) struct Cell<'a, R: Rule, W, C> {
     pub(super) state: &'a State<R, W>,
     pub(super) clock: &'a C,
-    pub(super) hash: u64,
+    pub(super) spot: Spot,
 }
 
 impl<R: Rule, W, C> Clone for Cell<'_, R, W, C> {
@@ -58,7 +58,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     pub(super) fn reload(self, slot: usize) -> Option<(Found, View<R>)> {
         let State { setting, words, .. } = self.state;
         let changes = setting.changes();
-        let found = words.reload(self.hash, slot)?;
+        let found = words.reload(self.spot.hash, slot)?;
         let (word, is_behind) = unmarked::<R>(found.word, changes);
         let view = View { word, slot, rule: setting.rule_after(changes)?, changes };
         (!is_behind && setting.changes() == changes).then_some((found, view))
@@ -70,13 +70,13 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         let State { setting, words, .. } = self.state;
         loop {
             let (rule, changes) = setting.current();
-            let found = words.load(self.hash)?;
+            let found = words.load(self.spot)?;
             let word = match unmarked::<R>(found.word, changes) {
                 _ if setting.changes() != changes => continue,
                 (word, false) => word,
                 (word, true) => match setting.rule_after(changes - 1) {
                     // The old rule is let go only when every word has been carried, so look again.
-                    None if words.load(self.hash) != Some(found) => continue,
+                    None if words.load(self.spot) != Some(found) => continue,
                     before => rule.carry(&before.unwrap_or(rule), word, || self.now()),
                 },
             };
@@ -94,14 +94,14 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         if R::HAS_PAST && is_closed(next) && next != found.word {
             return rarely(move || self.close(found, next - CLOSED));
         }
-        next == found.word || self.state.words.swap(self.hash, found, next)
+        next == found.word || self.state.words.swap(self.spot.hash, found, next)
     }
 
     /// Steps the word, if the key has one.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn update<T>(self, mut step: impl FnMut(View<R>) -> (u64, T)) -> Option<T> {
         let mut lost_race = false;
-        if let Some(found) = self.state.words.load(self.hash)
+        if let Some(found) = self.state.words.load(self.spot)
             && let Some(view) = self.if_unchanged(found)
         {
             let (next, result) = step(view);
@@ -139,7 +139,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 let (word, result) = step(View { word: R::fresh(resets), slot: 0, rule, changes });
                 Some((marked::<R>(word, changes), result))
             };
-            match self.state.words.insert(self.hash, self.state.idle_test(self.clock), first)? {
+            match self.state.words.insert(self.spot.hash, self.state.idle_test(self.clock), first)? {
                 Some(result) => return Ok(result),
                 None => pause(),
             }
@@ -195,7 +195,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     pub(super) fn has_room(self) -> bool {
-        self.state.words.has_room(self.hash, self.state.idle_test(self.clock))
+        self.state.words.has_room(self.spot.hash, self.state.idle_test(self.clock))
     }
 
     /// Resets the word, and tells whether that ended a live state.
@@ -209,6 +209,6 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     #[inline]
     pub(super) fn made_room(self) {
-        self.state.made_room(Some(self.hash), self.clock);
+        self.state.made_room(Some(self.spot.hash), self.clock);
     }
 }

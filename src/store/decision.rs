@@ -127,7 +127,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn look_as_of(self, terms: Terms<R>, reading: &mut Reading, is_alone: bool) -> Result<Plan, Refusal> {
         let State { setting, words, .. } = self.state;
-        let found = words.load(self.hash);
+        let found = words.load(self.spot);
         if let Some(found) = found
             && let Some(view) = self.if_unchanged(found)
         {
@@ -262,7 +262,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             Some((record.receipt.word, record))
         };
         match words.insert(
-            self.hash,
+            self.spot.hash,
             |stored| self.state.is_idle(rule, stored, &mut reading, self.clock),
             first,
         )? {

@@ -1,7 +1,7 @@
 //! What a store shows of its words to those who wait for them, whatever its rule.
 
 use super::cell::Cell;
-use super::words::Words;
+use super::words::{Spot, Words};
 use crate::clock::Clock;
 use crate::cpu::finish_loads;
 use crate::refusal::Reason;
@@ -46,7 +46,7 @@ pub trait Gauge {
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// The rule, the state unless its key can get no slot, and then the time.
     fn gauged(self, hash: u64, own: Option<Figures>) -> (R, Option<Snapshot>, Option<u64>) {
-        let cell = Self { hash, ..self };
+        let cell = Self { spot: Spot::of(hash), ..self };
         let state = cell.snapshot().or_else(|| cell.has_room().then(Snapshot::default));
         finish_loads();
         let now = (R::REASON != Reason::InFlight).then(|| self.now());

@@ -6,6 +6,7 @@ use super::key::Key;
 use super::memory::{Inline, Memory};
 use super::state::State;
 use super::table::Table;
+use super::words::{Spot, Words};
 use super::{HasKeys, Plain};
 use crate::clock::{Clock, DefaultClock};
 use crate::rule::Rule;
@@ -255,11 +256,8 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> HasKeys for KeyedStore<K, R,
     type Key = K;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn address(&self, _: u64, key: &impl Key<K>) -> u64 {
-        let hash = spread(self.hasher.hash_key(key)).max(1);
-        // Here, and not when the word is read, so that the members of an `all` wait for memory together.
-        self.state.words.prefetch_buckets(hash);
-        hash
+    fn address(&self, _: Spot, key: &impl Key<K>) -> Spot {
+        self.state.words.spot(spread(self.hasher.hash_key(key)).max(1))
     }
 }
 

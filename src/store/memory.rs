@@ -38,8 +38,8 @@ pub trait Memory: Sealed + Sized {
     #[doc(hidden)]
     fn ring(&self, slot: usize) -> &[AtomicU64];
 
-    /// A bucket's tags, the first slot's in the lowest byte.
-    fn tags(&self, bucket: usize) -> u64;
+    /// Two buckets' tags, each with its first slot's in the lowest byte.
+    fn tags(&self, buckets: [usize; 2]) -> [u64; 2];
 
     /// Sets one slot's tag.
     fn set_tag(&self, slot: usize, tag: u8);
@@ -49,6 +49,14 @@ pub trait Memory: Sealed + Sized {
     /// # Errors
     /// If it cannot be had.
     fn empty_twin(&self) -> Result<Self, ConfigError>;
+
+    /// Whether a slot has this number.
+    fn has_slot(&self, slot: usize) -> bool;
+
+    /// Whether it is too large to stay in cache, and can be fetched ahead.
+    fn is_large(&self) -> bool {
+        false
+    }
 
     /// Starts fetching the cache line of a slot, so that it arrives with its bucket's tags and not after them.
     fn prefetch(&self, _slot: usize) {}
@@ -104,6 +112,10 @@ impl<const N: usize, G: Ring> Memory for Inline<N, G> {
         N
     }
 
+    fn has_slot(&self, slot: usize) -> bool {
+        slot < self.half() * 2 * BUCKET
+    }
+
     fn slot(&self, slot: usize) -> &AtomicU128 {
         self.slots.get(slot)
     }
@@ -112,8 +124,9 @@ impl<const N: usize, G: Ring> Memory for Inline<N, G> {
         self.rings.get(slot).cells()
     }
 
-    fn tags(&self, bucket: usize) -> u64 {
-        u64::from_le_bytes(core::array::from_fn(|at| self.tags.get(bucket * BUCKET + at).load(Acquire)))
+    fn tags(&self, buckets: [usize; 2]) -> [u64; 2] {
+        let of = |bucket| core::array::from_fn(|at| self.tags.get(bucket * BUCKET + at).load(Acquire));
+        buckets.map(|bucket: usize| u64::from_le_bytes(of(bucket)))
     }
 
     fn set_tag(&self, slot: usize, tag: u8) {
@@ -174,12 +187,6 @@ mod heap {
                 (zeroed(2 * half, AtomicU64::default)?, zeroed(2 * half * BUCKET, || G::EMPTY)?);
             Ok(Self { slots, first, wide: WideAtomics::detect(), tags, rings, capacity })
         }
-
-        /// A table of under 256 KiB is in cache already.
-        #[inline]
-        fn is_large(&self) -> bool {
-            self.tags.len() > 2_048
-        }
     }
 
     impl<G> Sealed for Heap<G> {}
@@ -215,22 +222,30 @@ mod heap {
         }
 
         #[inline]
-        fn tags(&self, bucket: usize) -> u64 {
-            self.tags[bucket].load(Acquire)
+        fn tags(&self, [left, right]: [usize; 2]) -> [u64; 2] {
+            let (left, right) = (&self.tags[left], &self.tags[right]);
+            [left.load(Acquire), right.load(Acquire)]
+        }
+
+        #[inline]
+        fn has_slot(&self, slot: usize) -> bool {
+            self.first + slot < self.slots.len()
+        }
+
+        /// A table of under 256 KiB is in cache already.
+        #[inline]
+        fn is_large(&self) -> bool {
+            self.tags.len() > 2_048
         }
 
         #[cfg_attr(not(debug_assertions), inline(always))]
         fn prefetch(&self, slot: usize) {
-            if self.is_large() {
-                prefetch(self.slots.as_ptr().wrapping_add(self.first + slot).cast());
-            }
+            prefetch(self.slots.as_ptr().wrapping_add(self.first + slot).cast());
         }
 
         #[cfg_attr(not(debug_assertions), inline(always))]
         fn prefetch_tags(&self, bucket: usize) {
-            if self.is_large() {
-                prefetch(self.tags.as_ptr().wrapping_add(bucket).cast());
-            }
+            prefetch(self.tags.as_ptr().wrapping_add(bucket).cast());
         }
 
         #[inline]

@@ -53,7 +53,7 @@ pub use table::Table;
 #[cfg(feature = "std")]
 pub(crate) use word::Every;
 pub use word::{Visit, Visitor, Word, WordId};
-pub use words::{Found, Full, OneWord, Words};
+pub use words::{Found, Full, OneWord, Spot, Words};
 
 use crate::clock::{Clock, Reading};
 use crate::refusal::Refusal;
@@ -172,7 +172,7 @@ pub trait HasKeys: LocalStore {
     fn address(&self, side: Self::Address, key: &impl Key<Self::Key>) -> Self::Address;
 }
 
-/// A store that is one [`State`] and a clock: a limiter or a table. Its addresses are its keys' hashes.
+/// A store that is one [`State`] and a clock: a limiter or a table.
 pub trait Plain: Sealed {
     /// The rule that judges its words.
     type Rule: Rule;
@@ -186,25 +186,25 @@ pub trait Plain: Sealed {
 }
 
 #[inline]
-fn cell<S: Plain>(store: &S, hash: u64) -> Cell<'_, S::Rule, S::Words, S::Clock> {
+fn cell<S: Plain>(store: &S, spot: Spot) -> Cell<'_, S::Rule, S::Words, S::Clock> {
     let (state, clock) = store.parts();
-    Cell { state, clock, hash }
+    Cell { state, clock, spot }
 }
 
 impl<S: Plain> Store for S {
     type Rule = S::Rule;
-    type Address = u64;
+    type Address = Spot;
     type Plan = Plan;
     type Record = Record;
 
     #[inline]
-    fn prefetch(&self, hash: u64) {
-        self.parts().0.words.prefetch(hash);
+    fn prefetch(&self, spot: Spot) {
+        self.parts().0.words.prefetch(spot.hash);
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn look(&self, hash: u64, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Plan, Refusal> {
-        let cell = cell(self, hash);
+    fn look(&self, spot: Spot, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Plan, Refusal> {
+        let cell = cell(self, spot);
         if S::Rule::HAS_PAST && pass.is_a_check {
             return cell.check_afresh(terms, false);
         }
@@ -212,45 +212,45 @@ impl<S: Plain> Store for S {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn commit(&self, hash: u64, terms: Terms<S::Rule>, plan: Plan) -> Result<Record, Refusal> {
-        cell(self, hash).commit(terms, plan, |word| word)
+    fn commit(&self, spot: Spot, terms: Terms<S::Rule>, plan: Plan) -> Result<Record, Refusal> {
+        cell(self, spot).commit(terms, plan, |word| word)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn end(&self, hash: u64, terms: Terms<S::Rule>, record: Record, end: End) {
-        cell(self, hash).end(terms, record, end);
+    fn end(&self, spot: Spot, terms: Terms<S::Rule>, record: Record, end: End) {
+        cell(self, spot).end(terms, record, end);
     }
 
-    fn owe(&self, hash: u64, terms: Terms<S::Rule>) -> Result<(), Refusal> {
-        Ok(cell(self, hash).owe(terms, |word| word).map(drop)?)
+    fn owe(&self, spot: Spot, terms: Terms<S::Rule>) -> Result<(), Refusal> {
+        Ok(cell(self, spot).owe(terms, |word| word).map(drop)?)
     }
 
     #[inline]
-    fn status(&self, hash: u64, rule: Option<S::Rule>, pass: &mut Pass) -> Status {
-        let cell = cell(self, hash);
+    fn status(&self, spot: Spot, rule: Option<S::Rule>, pass: &mut Pass) -> Status {
+        let cell = cell(self, spot);
         cell.status(rule, pass.reading.or(&mut Reading::default(), cell.clock))
     }
 
-    fn each_word(&self, hash: u64, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
-        visit.visit(&Asked { cell: cell(self, hash), terms, is_part: false })
+    fn each_word(&self, spot: Spot, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
+        visit.visit(&Asked { cell: cell(self, spot), terms, is_part: false })
     }
 }
 
 impl<S: Plain> LocalStore for S {
-    fn clear(&self, hash: u64) -> bool {
-        cell(self, hash).reset()
+    fn clear(&self, spot: Spot) -> bool {
+        cell(self, spot).reset()
     }
 
-    fn has_word(&self, hash: u64) -> bool {
-        cell(self, hash).load().is_some()
+    fn has_word(&self, spot: Spot) -> bool {
+        cell(self, spot).load().is_some()
     }
 
     fn force(
         &self,
-        hash: u64,
+        spot: Spot,
         rule: Option<S::Rule>,
         change: impl Fn(S::Rule, u64, &dyn Fn() -> u64) -> u64,
     ) -> Result<(), Refusal> {
-        Ok(cell(self, hash).set(rule, change)?)
+        Ok(cell(self, spot).set(rule, change)?)
     }
 }

@@ -4,6 +4,7 @@ use super::cell::Cell;
 use super::memory::Memory;
 use super::state::State;
 use super::word::Asked;
+use super::words::Spot;
 use super::{
     HasKeys, Key, KeyHasher, KeyedStore, LocalStore, Pass, Plain, Plan, Record, Store, Terms, Visitor, Words,
     cell,
@@ -41,16 +42,16 @@ pub struct Partition<S: Plain> {
     is_in_step: AtomicU8,
 }
 
-/// An address in a partition: a key's hash, and whether the claim is on the part as well as the whole.
+/// An address in a partition: a key's in the whole, and whether the claim is on the part as well.
 #[derive(Clone, Copy, Debug)]
 pub struct Side {
-    hash: u64,
+    spot: Spot,
     has_part: bool,
 }
 
 impl Side {
-    pub(crate) const PART: Self = Self { hash: 0, has_part: true };
-    pub(crate) const WHOLE: Self = Self { hash: 0, has_part: false };
+    pub(crate) const PART: Self = Self { spot: Spot::ONLY, has_part: true };
+    pub(crate) const WHOLE: Self = Self { spot: Spot::ONLY, has_part: false };
 }
 
 const NO_SHARE: Refusal = Refusal::untimed(Reason::TooLarge).of_share();
@@ -111,8 +112,8 @@ impl<S: Plain<Rule: Divisible>> Partition<S> {
     }
 
     #[inline]
-    fn part_cell(&self, hash: u64) -> Cell<'_, S::Rule, S::Words, S::Clock> {
-        Cell { state: &self.part, ..cell(&self.whole, hash) }
+    fn part_cell(&self, in_whole: Spot) -> Cell<'_, S::Rule, S::Words, S::Clock> {
+        Cell { state: &self.part, ..cell(&self.whole, self.part.words.spot(in_whole.hash)) }
     }
 
     /// What a claim's terms are for the part.
@@ -137,22 +138,22 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
 
     #[inline]
     fn prefetch(&self, at: Side) {
-        self.whole.prefetch(at.hash);
+        self.whole.prefetch(at.spot);
         if at.has_part {
-            self.part.words.prefetch(at.hash);
+            self.part.words.prefetch(at.spot.hash);
         }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn look(&self, at: Side, terms: Terms<S::Rule>, pass: &mut Pass) -> Result<Self::Plan, Refusal> {
-        let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
+        let (whole, mut own) = (cell(&self.whole, at.spot), Reading::default());
         let (reading, is_waiting) = (pass.reading.or(&mut own, whole.clock), pass.is_waiting);
         if !at.has_part {
             return Ok((whole.look(terms, reading, is_waiting, false)?, None));
         }
         let part = self
             .for_part(terms)
-            .and_then(|terms| self.part_cell(at.hash).look(terms, reading, is_waiting, false));
+            .and_then(|terms| self.part_cell(at.spot).look(terms, reading, is_waiting, false));
         match (part.map_err(Refusal::of_share), whole.look(terms, reading, is_waiting, false)) {
             (Ok(part), Ok(whole)) => Ok((whole, Some(part))),
             (part, Err(whole)) => Err(whole.after(part.err())),
@@ -163,12 +164,12 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
     /// The whole goes first, since the part follows it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn commit(&self, at: Side, terms: Terms<S::Rule>, plan: Self::Plan) -> Result<Self::Record, Refusal> {
-        let whole = self.whole.commit(at.hash, terms, plan.0)?;
+        let whole = self.whole.commit(at.spot, terms, plan.0)?;
         let Some(plan) = plan.1 else { return Ok((whole, None)) };
-        let undo = OnDrop(move || rarely(move || self.whole.end(at.hash, terms, whole, End::Undo)));
+        let undo = OnDrop(move || rarely(move || self.whole.end(at.spot, terms, whole, End::Undo)));
         let follow = move |part| S::Rule::follow(part, whole.receipt.word, terms.cost);
         let part =
-            self.part_cell(at.hash).commit(self.for_part(terms)?, plan, follow).map_err(Refusal::of_share)?;
+            self.part_cell(at.spot).commit(self.for_part(terms)?, plan, follow).map_err(Refusal::of_share)?;
         core::mem::forget(undo);
         Ok((whole, Some(part)))
     }
@@ -176,29 +177,29 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
     /// The whole goes first, so that a racer that finds room in the part finds it in the whole too.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&self, at: Side, terms: Terms<S::Rule>, (whole, part): Self::Record, end: End) {
-        self.whole.end(at.hash, terms, whole, end);
+        self.whole.end(at.spot, terms, whole, end);
         if let Some(part) = part
             && let Ok(terms) = self.for_part(terms)
         {
-            self.part_cell(at.hash).end(terms, part, end);
+            self.part_cell(at.spot).end(terms, part, end);
         }
     }
 
     fn owe(&self, at: Side, terms: Terms<S::Rule>) -> Result<(), Refusal> {
-        let whole = cell(&self.whole, at.hash).owe(terms, |word| word)?;
+        let whole = cell(&self.whole, at.spot).owe(terms, |word| word)?;
         if let Some(Ok(terms)) = at.has_part.then(|| self.for_part(terms)) {
             let follow = |part| S::Rule::follow(part, whole, terms.cost);
-            self.part_cell(at.hash).owe(terms, follow).map_err(|full| Refusal::from(full).of_share())?;
+            self.part_cell(at.spot).owe(terms, follow).map_err(|full| Refusal::from(full).of_share())?;
         }
         Ok(())
     }
 
     fn status(&self, at: Side, rule: Option<S::Rule>, pass: &mut Pass) -> Status {
-        let (whole, mut own) = (cell(&self.whole, at.hash), Reading::default());
+        let (whole, mut own) = (cell(&self.whole, at.spot), Reading::default());
         let reading = pass.reading.or(&mut own, whole.clock);
         let whole = whole.status(rule, reading);
         match at.has_part.then(|| self.for_part(Terms { cost: 1, rule })) {
-            Some(Ok(terms)) => self.part_cell(at.hash).status(terms.rule, reading).within(whole),
+            Some(Ok(terms)) => self.part_cell(at.spot).status(terms.rule, reading).within(whole),
             Some(Err(_)) => Status::new(0, 0, None),
             None => whole,
         }
@@ -207,30 +208,30 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
     fn each_word(&self, at: Side, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
         let part = match at.has_part.then(|| self.for_part(terms)) {
             Some(Ok(terms)) => visit
-                .visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true })
+                .visit(&Asked { cell: self.part_cell(at.spot), terms, is_part: true })
                 .map(Refusal::of_share),
             Some(Err(no_share)) => Some(no_share),
             None => None,
         };
-        merged(part, self.whole.each_word(at.hash, terms, visit))
+        merged(part, self.whole.each_word(at.spot, terms, visit))
     }
 }
 
 impl<S: Plain<Rule: Divisible>> LocalStore for Partition<S> {
     /// The part alone, or the whole and its part.
     fn clear(&self, at: Side) -> bool {
-        let part = self.part_cell(at.hash).reset();
-        if at.has_part { part } else { self.whole.clear(at.hash) }
+        let part = self.part_cell(at.spot).reset();
+        if at.has_part { part } else { self.whole.clear(at.spot) }
     }
 
     fn each_cleared(&self, at: Side, visit: &mut Visitor<'_>) -> Option<Refusal> {
         let terms = Terms { cost: 1, rule: None };
-        let part = visit.visit(&Asked { cell: self.part_cell(at.hash), terms, is_part: true });
-        if at.has_part { part } else { merged(part, self.whole.each_word(at.hash, terms, visit)) }
+        let part = visit.visit(&Asked { cell: self.part_cell(at.spot), terms, is_part: true });
+        if at.has_part { part } else { merged(part, self.whole.each_word(at.spot, terms, visit)) }
     }
 
     fn has_word(&self, at: Side) -> bool {
-        self.whole.has_word(at.hash)
+        self.whole.has_word(at.spot)
     }
 
     fn force(
@@ -240,10 +241,10 @@ impl<S: Plain<Rule: Divisible>> LocalStore for Partition<S> {
         change: impl Fn(S::Rule, u64, &dyn Fn() -> u64) -> u64,
     ) -> Result<(), Refusal> {
         if !at.has_part {
-            return self.whole.force(at.hash, rule, change);
+            return self.whole.force(at.spot, rule, change);
         }
         let rule = self.for_part(Terms { cost: 1, rule })?.rule;
-        self.part_cell(at.hash).set(rule, change).map_err(|full| Refusal::from(full).of_share())
+        self.part_cell(at.spot).set(rule, change).map_err(|full| Refusal::from(full).of_share())
     }
 }
 
@@ -262,7 +263,7 @@ impl<K, R: Divisible, C: Clock, H: KeyHasher, M: Memory> HasKeys for Partition<K
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn address(&self, side: Side, key: &impl Key<K>) -> Side {
-        Side { hash: self.whole.address(0, key), ..side }
+        Side { spot: self.whole.address(side.spot, key), ..side }
     }
 }
 

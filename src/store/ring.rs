@@ -120,7 +120,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 return Some((found, view, Past::default()));
             }
             let past = read(self.state.words.ring(found.slot));
-            let later = self.state.words.reload(self.hash, found.slot);
+            let later = self.state.words.reload(self.spot.hash, found.slot);
             if later.is_some_and(|later| is_same_segment(found.word, later.word)) {
                 return Some((found, view, past));
             }
@@ -130,12 +130,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// The three steps. `next` is without its `CLOSED`.
     pub(super) fn close(self, found: Found, next: u64) -> bool {
         let (words, closed) = (&self.state.words, Found { word: found.word | CLOSED, ..found });
-        if found != closed && !words.swap(self.hash, found, closed.word) {
+        if found != closed && !words.swap(self.spot.hash, found, closed.word) {
             return false;
         }
-        let is_current = || words.load(self.hash) == Some(closed);
+        let is_current = || words.load(self.spot) == Some(closed);
         file(words.ring(found.slot), closed.word, || self.now(), is_current)
-            && words.swap(self.hash, closed, next)
+            && words.swap(self.spot.hash, closed, next)
     }
 
     /// Begins an empty segment after a closed word, which must not change in any other way.

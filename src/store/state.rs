@@ -13,7 +13,7 @@ use super::give_back::Ledger;
 #[cfg(feature = "std")]
 use super::hook::Hook;
 use super::setting::{Busy, Setting};
-use super::words::Words;
+use super::words::{Spot, Words};
 use crate::atomic::Ordering::SeqCst;
 use crate::atomic::{AtomicU64, fence};
 use crate::clock::{Clock, Reading, now};
@@ -99,7 +99,7 @@ impl<R: Rule, W: Words> State<R, W> {
     pub(super) fn made_room(&self, _hash: Option<u64>, _clock: &impl Clock) {
         #[cfg(feature = "std")]
         self.hook.call(move |listener| {
-            listener(self.address(), _hash, &Cell { state: self, clock: _clock, hash: 0 });
+            listener(self.address(), _hash, &Cell { state: self, clock: _clock, spot: Spot::ONLY });
         });
     }
 
@@ -130,7 +130,7 @@ impl<R: Rule, W: Words> State<R, W> {
                 _ if self.setting.changes() != change => stored,
                 (_, false) if R::CARRY == Carry::Once => stored,
                 _ if R::HAS_PAST => {
-                    Cell { state: self, clock, hash }.carry();
+                    Cell { state: self, clock, spot: Spot::of(hash) }.carry();
                     stored
                 }
                 (word, _) => marked::<R>(rule.carry(&before, word, || now(clock)), change),
@@ -143,7 +143,7 @@ impl<R: Rule, W: Words> State<R, W> {
         self.words.count_reset();
         self.words.rewrite(|hash, stored| {
             if R::HAS_PAST {
-                Cell { state: self, clock, hash }.cut(|_| 0);
+                Cell { state: self, clock, spot: Spot::of(hash) }.cut(|_| 0);
                 return stored;
             }
             let word = self.bare(stored);

@@ -8,7 +8,7 @@ use core::hint::select_unpredictable;
 use core::ops::Range;
 
 use super::memory::Memory;
-use super::words::{Found, Full, Words};
+use super::words::{Found, Full, Spot, Words};
 use crate::atomic::Ordering::{Relaxed, Release, SeqCst};
 use crate::atomic::{AtomicU64, AtomicU128, fence};
 use crate::config_error::ConfigError;
@@ -73,6 +73,12 @@ fn tag(hash: u64) -> u8 {
     (hash as u8).max(1)
 }
 
+/// The slot at one of a key's sixteen places. From 8 on they are the right bucket's, so those count from the one before.
+#[inline]
+fn slot_at([left, right]: [usize; 2], place: usize) -> usize {
+    select_unpredictable(place < BUCKET, left, right - 1) * BUCKET + place
+}
+
 /// One word for each key's hash, in memory of type `M`.
 #[derive(Debug)]
 pub struct Table<M> {
@@ -115,29 +121,38 @@ impl<M: Memory> Table<M> {
         [scale((hash >> 32) as u32), half + scale(hash as u32)]
     }
 
-    /// Starts fetching the tags and the first half of each of the key's buckets, where most keys are. The processor waits
-    /// for only so many lines at a time, so the second halves are left until the key is looked up.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn prefetch_buckets(&self, hash: u64) {
-        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch_tags(bucket));
-        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket * BUCKET));
-    }
-
     /// Every slot of the key's buckets that has its tag, and now and then one more.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&self, hash: u64) -> impl Iterator<Item = usize> {
-        let [left, right] = self.buckets(hash);
-        // Places 8 to 15 are the right bucket's, so they count from the bucket before it.
-        places_of(tag(hash), [self.memory.tags(left), self.memory.tags(right)])
-            .map(move |place| select_unpredictable(place < BUCKET, left, right - 1) * BUCKET + place)
+        let buckets = self.buckets(hash);
+        places_of(tag(hash), self.memory.tags(buckets)).map(move |place| slot_at(buckets, place))
+    }
+
+    /// The key's slot and its word, which is `TENTATIVE` if it has none. An `Option<Found>` would come back through
+    /// memory, and so would that of the caller's usual path.
+    #[cold]
+    #[inline(never)]
+    fn search(&self, hash: u64) -> (usize, u64) {
+        if self.memory.is_large() {
+            self.buckets(hash)
+                .into_iter()
+                .for_each(|bucket| self.memory.prefetch(bucket * BUCKET + BUCKET / 2));
+        }
+        for slot in self.tagged(hash) {
+            if let Some(found) = self.reload(hash, slot) {
+                return (slot, found.word);
+            }
+        }
+        (0, TENTATIVE)
     }
 
     /// The first slot that was never used, in whichever of the key's buckets has more. Slots are first used in order, so
     /// the tags tell. One that a racer has just taken has no tag yet.
     #[cfg_attr(not(any(debug_assertions, target_os = "none")), inline(always))]
     fn unused(&self, hash: u64) -> Option<usize> {
-        let [left, right] =
-            self.buckets(hash).map(|bucket| (self.memory.tags(bucket).leading_zeros() as usize / 8, bucket));
+        let buckets = self.buckets(hash);
+        let tags = self.memory.tags(buckets);
+        let [left, right] = [0, 1].map(|side| (tags[side].leading_zeros() as usize / 8, buckets[side]));
         let (unused, bucket) = select_unpredictable(right.0 > left.0, right, left);
         (unused > 0).then(|| (bucket + 1) * BUCKET - unused)
     }
@@ -220,14 +235,30 @@ impl<M> Sealed for Table<M> {}
 impl<M: Memory> Words for Table<M> {
     const HAS_KEYS: bool = true;
 
+    /// A small table's tags are in cache, and point to the slot. A large one's are fetched, with the first half of each
+    /// bucket, where most keys are. The processor waits for only so many lines at a time, so `search` fetches the rest.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn load(&self, hash: u64) -> Option<Found> {
-        self.buckets(hash).into_iter().for_each(|bucket| self.memory.prefetch(bucket * BUCKET + BUCKET / 2));
-        // The first is nearly always the key's. With no loop here, the caller keeps more in registers.
-        if let Some(found) = self.reload(hash, self.tagged(hash).next()?) {
+    fn spot(&self, hash: u64) -> Spot {
+        let buckets = self.buckets(hash);
+        if self.memory.is_large() {
+            buckets.into_iter().for_each(|bucket| self.memory.prefetch_tags(bucket));
+            buckets.into_iter().for_each(|bucket| self.memory.prefetch(bucket * BUCKET));
+            return Spot::of(hash);
+        }
+        // With no tag to go by, any slot will do. Written so, the choice of the first takes no branch.
+        let place = places_of(tag(hash), self.memory.tags(buckets)).next().unwrap_or(64) % (2 * BUCKET);
+        Spot { hash, guess: slot_at(buckets, place) }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn load(&self, Spot { hash, guess }: Spot) -> Option<Found> {
+        if self.memory.has_slot(guess)
+            && let Some(found) = self.reload(hash, guess)
+        {
             return Some(found);
         }
-        rarely(move || self.tagged(hash).find_map(|slot| self.reload(hash, slot)))
+        let (slot, word) = self.search(hash);
+        Entry { hash, word }.found(hash, slot)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -242,7 +273,9 @@ impl<M: Memory> Words for Table<M> {
 
     #[inline]
     fn prefetch(&self, hash: u64) {
-        self.tagged(hash).take(1).for_each(|slot| self.memory.prefetch(slot));
+        if self.memory.is_large() {
+            self.tagged(hash).take(1).for_each(|slot| self.memory.prefetch(slot));
+        }
     }
 
     fn rewrite(&self, mut change: impl FnMut(u64, u64) -> u64) {
@@ -288,7 +321,7 @@ impl<M: Memory> Words for Table<M> {
     ) -> Result<Option<T>, Full> {
         let Some((slot, idle)) = self.vacancy(hash, is_idle) else {
             // A racer may have taken the last slot for this very key.
-            return self.load(hash).map(|_| None).ok_or(Full);
+            return self.load(Spot::of(hash)).map(|_| None).ok_or(Full);
         };
         let tentative = Entry { hash, word: TENTATIVE };
         // An idle slot that is this key's already holds state, such as a breaker's streak, that it must keep.

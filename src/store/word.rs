@@ -114,7 +114,7 @@ pub(super) struct Asked<'a, R: Rule, W, C> {
 
 impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
     fn id(&self) -> WordId {
-        WordId { store: self.cell.state.address(), hash: self.cell.hash }
+        WordId { store: self.cell.state.address(), hash: self.cell.spot.hash }
     }
 
     fn verdict(&self) -> Result<(), Refusal> {

@@ -11,6 +11,24 @@ pub struct Found {
     pub(super) word: u64,
 }
 
+/// Which of a store's words a claim is on.
+#[derive(Clone, Copy, Debug)]
+pub struct Spot {
+    pub(super) hash: u64,
+    /// The slot that the key seemed to have when the claim was made, where a decision looks first.
+    pub(super) guess: usize,
+}
+
+impl Spot {
+    /// A limiter's one word.
+    pub(crate) const ONLY: Self = Self::of(0);
+
+    /// With a guess that is no slot of any table.
+    pub(super) const fn of(hash: u64) -> Self {
+        Self { hash, guess: usize::MAX / 2 }
+    }
+}
+
 /// The table has no slot for a new key.
 #[derive(Debug)]
 pub struct Full;
@@ -26,13 +44,20 @@ pub trait Words: Sealed {
     /// Whether it is a table.
     const HAS_KEYS: bool = false;
 
+    /// Begins to look for a key. That is done as a claim is made, and not as it is decided, so that the members of an
+    /// `all` wait for memory together.
+    #[inline]
+    fn spot(&self, hash: u64) -> Spot {
+        Spot::of(hash)
+    }
+
     /// The key's word, if it has one.
-    fn load(&self, hash: u64) -> Option<Found>;
+    fn load(&self, spot: Spot) -> Option<Found>;
 
     /// The word again, if it is still in this slot.
     #[inline]
     fn reload(&self, hash: u64, _slot: usize) -> Option<Found> {
-        self.load(hash)
+        self.load(Spot::of(hash))
     }
 
     /// Replaces what was found, unless a racer has changed it.
@@ -106,7 +131,7 @@ impl<G> Sealed for OneWord<G> {}
 // takes the slot next. A swap is `SeqCst` for the sake of `Hook::call`.
 impl<G: Ring> Words for OneWord<G> {
     #[inline]
-    fn load(&self, _: u64) -> Option<Found> {
+    fn load(&self, _: Spot) -> Option<Found> {
         Some(Found { slot: 0, word: self.0.load(Acquire) })
     }
 
@@ -123,7 +148,7 @@ impl<G: Ring> Words for OneWord<G> {
 
     fn rewrite(&self, mut change: impl FnMut(u64, u64) -> u64) {
         // Not `fetch_update`, which on bare metal would run the user's clock in a critical section.
-        while let Some(found) = self.load(0) {
+        while let Some(found) = self.load(Spot::ONLY) {
             let word = change(0, found.word);
             if word == found.word || self.swap(0, found, word) {
                 return;

@@ -155,3 +155,18 @@ fn a_prefetch_changes_nothing() {
         assert_eq!([0; 2].map(|_| (claim.prefetch(), passes(claim, 1)).1), [1, 0]);
     }
 }
+
+#[test]
+fn a_claim_that_is_kept_follows_its_key_from_slot_to_slot() {
+    let table = StaticKeyed::<u8, _, 1, _>::with_clock(Budget::new(9), ManualClock::new(), Seed::new(1));
+    let made_before_its_key = table.key(0);
+    assert_eq!(passes(table.key(0), 1), 1);
+    let made_after = table.key(0);
+    made_after.reset();
+    // Sixteen others take every slot, and then one gives its own up.
+    assert!((1..=16).all(|key| passes(table.key(key), 2) == 2));
+    assert_eq!(refusal(made_after).0, Reason::TableFull);
+    table.key(5).reset();
+    assert_eq!([passes(made_before_its_key, 4), passes(made_after, 9)], [4, 5]);
+    assert!((1..=16).filter(|key| *key != 5).all(|key| table.key(key).spent() == 2));
+}
