@@ -179,6 +179,28 @@ fn a_refund_finds_its_units_while_their_segment_moves_to_the_ring() {
     });
 }
 
+#[test]
+fn a_refund_is_not_lost_while_one_racer_helps_another_to_begin_a_segment() {
+    model(3, |clock| {
+        let (window, permit) = sliding(9, &clock);
+        let (a, b) = (window.owned(), window.owned());
+        clock.advance(MINUTE / 4);
+        race(move || passes(a), || race(move || passes(b), || permit.refund()));
+        assert_eq!(window.remaining(), 6);
+    });
+}
+
+#[test]
+fn a_reset_of_a_whole_table_is_not_lost_to_a_racers_charge() {
+    model(2, |clock| {
+        let plans = table(Budget::new(9), &clock, 16);
+        plans.key(7).cost(5).try_acquire().unwrap();
+        let claim = plans.owned().key(7);
+        race(move || passes(claim), || plans.reset_all());
+        assert!(plans.key(7).spent() <= 1);
+    });
+}
+
 fn longer(step: i32) -> SlidingWindow {
     SlidingWindow::new(Rate::new(35, Duration::from_secs((100.0 * 1.2_f64.powi(step)) as u64)))
 }

@@ -463,3 +463,15 @@ async fn at_its_deadline_a_waiter_goes_before_a_younger_one_in_another_line() {
     let _younger = tokio::spawn(busy.owned().cost(2).acquire());
     assert_eq!(ends(all((&limiter, &busy)).acquire_timeout(SECOND)).await, (true, SECOND));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_waiter_in_memory_makes_up_for_a_late_timer_as_a_local_one_does() {
+    let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(5_000), 1), TokioClock::new());
+    let bucket = bucket.shared("sends", &Backend::memory());
+    let sends = async {
+        for _ in 0..500 {
+            bucket.acquire_shared().await.unwrap();
+        }
+    };
+    assert!((99 * MILLI..=101 * MILLI).contains(&took(sends).await));
+}

@@ -35,7 +35,7 @@ fn a_hasher_of_your_own_need_not_mix() {
             self.0
         }
     }
-    for factor in [1, 1 << 20, 1 << 32, 1 << 50] {
+    for factor in [1, 1 << 20, 1 << 32, (1 << 32) + 1, 1 << 50] {
         let table = Keyed::with_hasher(ONCE, 2_000, DefaultClock, BuildHasherDefault::<Identity>::default());
         assert!((0..2_000u64).all(|key| passes(Keyed::<u64, _, _, _>::key(&table, key * factor), 2) == 1));
     }
@@ -97,4 +97,21 @@ fn a_byte_counts_by_its_part_of_the_key_however_long_the_parts_are() {
         differ((0..length + 16).map(marked).map(as_texts).map(<(String, String)>::from));
     }
     differ((0..=255_u8).map(|last| (&b"bytes"[..], last)));
+}
+
+#[test]
+fn lengths_and_single_bytes_count_by_their_part_of_the_key() {
+    let pairs = || (0..4_u8).flat_map(|first| (0..4_u8).map(move |second| (first, second)));
+    differ(pairs().map(|(first, second)| ("\0".repeat(first.into()), "\0".repeat(second.into()))));
+    differ(pairs().map(|(first, second)| (&b"one"[..], first, &b"two"[..], second)));
+
+    #[derive(PartialEq, Eq)]
+    struct Suffixed(Option<u8>);
+    impl Hash for Suffixed {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            hasher.write(b"name");
+            self.0.into_iter().for_each(|suffix| hasher.write_u8(suffix));
+        }
+    }
+    differ([None, Some(0), Some(1)].map(Suffixed));
 }

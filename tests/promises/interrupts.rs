@@ -228,3 +228,44 @@ fn a_part_that_loses_a_race_still_ends_with_its_whole() {
     );
     assert_eq!(remaining, [[4, 5]]);
 }
+
+#[test]
+fn a_batch_that_was_refused_asks_for_less_though_a_racer_has_made_room() {
+    let set_up = |clock| {
+        let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 8), clock);
+        bucket.cost(8).try_acquire().unwrap();
+        bucket
+    };
+    let take = |bucket: &Limiter<_, _>| {
+        let mut batch = bucket.batch(4);
+        let _ = batch.try_acquire();
+        std::mem::forget(batch);
+    };
+    assert_eq!(outcomes(set_up, take, Limiter::reset, |bucket, _| 8 - bucket.remaining()), [0, 1, 3]);
+}
+
+#[test]
+fn an_undo_after_a_racers_refund_leaves_a_bucket_not_a_nanosecond_fuller_than_if_neither_had_been_charged() {
+    for (count, start) in [1, 3, 7, 30].into_iter().flat_map(|count| (0..40).map(move |at| (count, at))) {
+        let (rule, unit) = (Gcra::new(Rate::per_second(count), 9), SECOND / count as u32);
+        let set_up = |clock: &'static Hooked| {
+            clock.time.set(unit * start / 7);
+            let [bucket, twin] = [0; 2].map(|_| leak(Limiter::with_clock(rule, &clock.time)));
+            let permit = Cell::new(bucket.try_acquire().ok());
+            assert_eq!(passes(all((bucket, twin)), 1), 1);
+            let once = Keyed::<u8, _, _>::with_clock(FixedWindow::new(Rate::per_hour(1)), 1, clock);
+            (bucket, twin, once, permit, (clock, unit))
+        };
+        let is_no_fuller = outcomes(
+            set_up,
+            |(bucket, _, once, ..)| _ = passes(all((*bucket, once.key(1))), 1),
+            |(bucket, twin, once, permit, (clock, unit))| {
+                permit.take().refund();
+                clock.time.advance(*unit * 3 / 2);
+                assert_eq!(passes(all((*bucket, *twin)), 1) + passes(once.key(1), 1), 2);
+            },
+            |(bucket, twin, ..), _| bucket.status().reset >= twin.status().reset,
+        );
+        assert_eq!(is_no_fuller, [true], "{count} a second, from {start}");
+    }
+}

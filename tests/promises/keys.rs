@@ -170,3 +170,25 @@ fn a_claim_that_is_kept_follows_its_key_from_slot_to_slot() {
     assert_eq!([passes(made_before_its_key, 4), passes(made_after, 9)], [4, 5]);
     assert!((1..=16).filter(|key| *key != 5).all(|key| table.key(key).spent() == 2));
 }
+
+#[test]
+fn keys_are_spread_so_evenly_that_a_table_refuses_none_until_well_past_its_capacity() {
+    for seed in 0..4 {
+        let table = Keyed::<u32, _, _>::with_hasher(ONCE, 4_000, ManualClock::new(), Seed::new(seed));
+        let first_refused = (0..).find(|key| passes(table.key(*key), 1) == 0);
+        assert!(first_refused > Some(5_200), "{first_refused:?}");
+    }
+}
+
+#[test]
+fn a_tables_keys_fall_idle_after_a_change_of_rule_too() {
+    let clock = ManualClock::new();
+    let table = Keyed::<u8, _, _>::with_clock(ONCE, 1, &clock);
+    for count in [2, 3] {
+        assert_eq!(passes(table.key(7), 1), 1);
+        table.set_rule(FixedWindow::new(Rate::per_minute(count)));
+        assert_eq!(table.live_keys(), 1);
+        clock.advance(MINUTE);
+        assert_eq!(table.live_keys(), 0);
+    }
+}

@@ -249,3 +249,37 @@ fn a_newcomer_to_a_sliding_window_is_told_when_the_unit_before_its_own_comes_bac
     let _ahead = Waiter::new(window.cost(2));
     assert_eq!(told(&window), Some(60 * SECOND));
 }
+
+#[test]
+fn the_next_waiter_is_woken_only_if_its_turn_has_come_nearer_by_over_a_microsecond() {
+    for (nanos, is_woken) in [(1_000, false), (1_001, true)] {
+        let bucket =
+            Limiter::with_clock(Gcra::new(Rate::per_second(1_000_000_000), 9_000), Silent::default());
+        let [permit, _] = [nanos, 9_000 - nanos].map(|cost| bucket.cost(cost).try_acquire().unwrap());
+        let waiter = Waiter::new(bucket.cost(9_000));
+        permit.refund();
+        assert_eq!(waiter.is_woken(), is_woken);
+    }
+}
+
+#[test]
+fn an_older_waiter_does_not_count_younger_ones_when_it_picks_its_next_line() {
+    let clock = Silent::default();
+    let [first, short, long] = [99, 9, 9].map(|burst| drained(burst, &clock));
+    let mut older = Waiter::new(all((first.cost(99), short.cost(2), long.cost(5))));
+    let _younger = Waiter::new(short.cost(9));
+    first.reset();
+    assert_eq!(older.poll(), sleeps(5));
+}
+
+#[test]
+fn a_waiter_keeps_its_unit_of_a_bucket_until_it_looks_again_at_a_line_whose_first_may_lapse() {
+    let clock = Silent::default();
+    let (bucket, other) = (drained(5, &clock), drained(9, &clock));
+    let _never_polled = Waiter::new(&other);
+    bucket.cost(99).charge().unwrap();
+    let mut waiter = Waiter::new(all((bucket.cost(5), other.cost(9))));
+    clock.advance(SECOND);
+    bucket.reset();
+    assert_eq!((waiter.poll(), is_open(&bucket)), (Sleeps(Some(SECOND + 2 * MILLI)), false));
+}

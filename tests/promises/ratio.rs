@@ -95,3 +95,21 @@ fn a_key_whose_run_has_ended_is_not_live() {
     assert_eq!((pause_after(table.key(1), "x...."), table.live_keys()), (None, 1));
     assert_eq!((pause_after(table.key(1), "x"), table.live_keys()), (None, 0));
 }
+
+#[test]
+fn a_success_from_before_a_pause_is_no_outcome_of_the_run_after_it() {
+    let breaker = Limiter::with_clock(RatioBreaker::new(Share::percent(50), 4, MINUTE), ManualClock::new());
+    let report = |outcome| breaker.try_acquire().unwrap().report(outcome);
+    // Pauses are numbered from 1 to 127, round and round.
+    for turn in 0..127 {
+        report(Outcome::Failure);
+        let late = breaker.try_acquire().unwrap();
+        breaker.trip();
+        breaker.reset();
+        report(Outcome::Failure);
+        late.success();
+        [Outcome::Success, Outcome::Success, Outcome::Failure].into_iter().for_each(report);
+        assert!(breaker.check().is_err(), "turn {turn}");
+        breaker.reset();
+    }
+}

@@ -45,3 +45,12 @@ fn a_lists_permits_can_be_taken_out_one_by_one() {
     let spent: Vec<_> = permits.into_iter().map(|permit| (permit.refund(), plan.spent()).1).collect();
     assert_eq!(spent, [2, 0]);
 }
+
+#[test]
+fn a_stores_state_and_a_claims_member_have_a_debug_form() {
+    let plan = Limiter::new(Budget::new(3));
+    assert_eq!(format!("{:?}", store::Plain::parts(&plan).0), "State { rule: Budget { limit: 3 }, .. }");
+    let mut shown = String::new();
+    (&plan).statuses(&mut store::Pass::default(), &mut |(), member| shown = format!("{member:?}"));
+    assert_eq!(shown, format!("Member {{ status: {:?}, .. }}", plan.status()));
+}

@@ -7,7 +7,9 @@ use std::time::Instant;
 use catraca::*;
 use futures_util::future::join_all;
 
-use crate::{ONCE, PLAN, SECOND, Server, connect, failure, hook, limiter, passes, patient, refusal, until};
+use crate::{
+    ONCE, PLAN, SECOND, Server, connect, failure, hook, limiter, passes, patient, refusal, table, until,
+};
 
 const fn hourly(count: u64) -> FixedWindow {
     FixedWindow::new(Rate::per_hour(count))
@@ -141,4 +143,22 @@ async fn a_full_local_table_still_has_all_of_a_sliding_windows_status() {
     let text = format!("{} 7 {later} 20 {} 1", later - 900_000, later + 300_000);
     server.keys().iter().for_each(|key| redis::cmd("SET").arg(key).arg(&text).exec(&mut bare).unwrap());
     assert_eq!((windows.key(16).remaining().await.unwrap(), windows.key(16).status().remaining), (79, 79));
+}
+
+#[tokio::test]
+async fn a_table_remembers_a_key_that_is_new_to_it_and_refuses_its_flood_with_few_calls() {
+    let server = Server::start();
+    let (limits, start) = (table::<u64, _>(hourly(3), "limit", &connect(&server).await), Instant::now());
+    assert_eq!(admitted(limits.key(7), 200).await, 3);
+    assert!(server.calls() <= 5 + 2 * start.elapsed().as_secs(), "{}", server.calls());
+}
+
+#[tokio::test]
+async fn a_full_table_that_only_remembers_is_not_blamed_for_a_local_limit_that_is_named_twice() {
+    let server = Server::start();
+    let (full, local) = (Keyed::<u64, _>::new(ONCE, 1), Limiter::new(hourly(2)));
+    (0..99).for_each(|key| _ = full.key(key).try_acquire());
+    let full = full.shared("limit", &connect(&server).await);
+    local.try_acquire().unwrap();
+    assert_eq!(refusal(all((full.key(99), &local, &local))).await.reason(), Reason::Window);
 }

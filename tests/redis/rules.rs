@@ -181,3 +181,26 @@ async fn what_is_remembered_of_a_cycle_ends_at_midnight_and_of_a_breaker_keeps_i
     here.key(1).remaining().await.unwrap();
     assert_eq!(here.key(1).status().debt, 3);
 }
+
+#[tokio::test]
+async fn a_cost_above_an_adaptive_caps_remembered_size_passes_if_another_server_has_grown_it() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let [here, there] = backends.each_ref().map(|backend| limiter(Adaptive::new(2, 8), backend));
+    there.cost(2).decide().await.unwrap().success();
+    backends[1].flush().await.unwrap();
+    assert!(passes(here.cost(4)).await);
+}
+
+#[tokio::test]
+async fn a_closed_breakers_permit_that_is_dropped_makes_no_call() {
+    let server = Server::start();
+    let backend = connect(&server).await;
+    let streak = limiter(Breaker::new(3, HOUR), &backend);
+    let ratio = limiter(RatioBreaker::new(Share::percent(50), 20, HOUR), &backend);
+    let attempts = all((&streak, &ratio)).decide().await.unwrap();
+    let calls = server.calls();
+    drop(attempts);
+    backend.flush().await.unwrap();
+    assert_eq!(server.calls(), calls);
+}

@@ -1,9 +1,12 @@
 //! Waiting for a limit on Redis.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Wake};
 use std::time::Instant;
 
 use catraca::*;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
@@ -154,8 +157,59 @@ async fn news_that_comes_during_a_waiters_call_has_it_ask_again() {
     let slot = there.decide().await.unwrap();
     told(before).await;
     let calls = server.calls();
-    assert!(futures_util::FutureExt::now_or_never(&mut waiter).is_none());
+    assert!((&mut waiter).now_or_never().is_none());
     until(async || server.calls() > calls).await;
     told((reads(&server), drop(slot)).0).await;
     assert!(tokio::time::timeout(8 * SECOND, waiter).await.expect("it asks again").is_ok());
+}
+
+#[derive(Default)]
+struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, SeqCst);
+    }
+}
+
+#[tokio::test]
+async fn a_waiter_that_only_redis_refuses_rests_and_is_woken_at_once_by_this_servers_freed_slot() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let [here, there] = backends.each_ref().map(|backend| limiter(InFlight::new(9), backend));
+    let (own, _others) = (here.cost(2).decide().await.unwrap(), there.cost(6).decide().await.unwrap());
+    let (mut waiter, woken) = (Box::pin(here.cost(2).acquire_shared()), Arc::new(Flag(true.into())));
+    let waker = woken.clone().into();
+    until(async || {
+        if woken.0.swap(false, SeqCst) {
+            assert!(waiter.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        }
+        sleep(300 * MILLI).await;
+        backends[0].flush().await.unwrap();
+        reads(&server).is_some() && !woken.0.load(SeqCst)
+    })
+    .await;
+    drop(own);
+    assert!(woken.0.load(SeqCst) && soon(waiter).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_key_is_read_no_more_once_its_waiters_have_gone() {
+    let server = Server::start();
+    let backends = [connect(&server).await, connect(&server).await];
+    let [here, there] = backends.each_ref().map(|backend| limiter(ONCE, backend));
+    // Lines for other words are kept beside this one's.
+    let others = Keyed::<u32, _>::new(ONCE, 1_000);
+    let mut crowd = Vec::from_iter((0..1_000).map(|key| {
+        others.key(key).try_acquire().unwrap();
+        Box::pin(others.key(key).acquire_with(|_| std::future::pending::<()>()))
+    }));
+    assert!(crowd.iter_mut().all(|waiter| waiter.now_or_never().is_none()) && passes(&there).await);
+    let watched = async { (until(async || reads(&server).is_some()).await, sleep(300 * MILLI).await).1 };
+    tokio::select!(_ = here.acquire_shared() => panic!("it is refused"), () = watched => {});
+    sleep(300 * MILLI).await;
+    let before = reads(&server);
+    there.reset().await.unwrap();
+    sleep(SECOND).await;
+    assert_eq!(reads(&server), before);
 }
