@@ -245,7 +245,7 @@ impl<M: Memory> Words for Table<M> {
             buckets.into_iter().for_each(|bucket| self.memory.prefetch(bucket * BUCKET));
             return Spot::of(hash);
         }
-        // With no tag to go by, any slot will do. Written so, the choice of the first takes no branch.
+        // With no tag to go by, any slot will do. 64 is what counting no bits gives, so this takes no branch.
         let place = places_of(tag(hash), self.memory.tags(buckets)).next().unwrap_or(64) % (2 * BUCKET);
         Spot { hash, guess: slot_at(buckets, place) }
     }
