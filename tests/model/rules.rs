@@ -64,6 +64,11 @@ pub trait Model: Default {
         true
     }
 
+    /// Whether it has made a choice that the manual leaves open, and so can predict no more.
+    fn has_guessed(&self) -> bool {
+        false
+    }
+
     /// A table may have given the slot away while it was idle.
     fn may_be_evicted(&mut self) {}
 

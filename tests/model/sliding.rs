@@ -12,6 +12,8 @@ pub struct Log {
     /// The newest 17 groups of units, oldest first, each after the millisecond at which it comes back.
     groups: Vec<(u64, u64)>,
     overrides: u64,
+    /// Whether the oldest group was merged when another was as old. The store may have taken either.
+    has_guessed: bool,
 }
 
 fn end_from(rule: SlidingWindow, now: u64) -> u64 {
@@ -69,6 +71,7 @@ impl Model for Log {
                 (end, units) = (end.max(last), cost.saturating_add(more))
             }
             Some((last, more @ 1..)) => {
+                self.has_guessed |= self.groups.len() == 16 && self.groups[0].0 == self.groups[1].0;
                 let oldest = if self.groups.len() == 16 { self.groups.remove(0).1 } else { 0 };
                 self.groups.push((last, MOST_COUNTED.min(more + oldest)));
             }
@@ -118,7 +121,7 @@ impl Model for Log {
     }
 
     fn reset(&mut self) {
-        *self = Self { groups: Vec::new(), overrides: self.overrides + 1 };
+        *self = Self { overrides: self.overrides + 1, ..Self::default() };
     }
 
     fn carry(&mut self, _: SlidingWindow, rule: SlidingWindow, now: u64) {
@@ -128,6 +131,10 @@ impl Model for Log {
             self.groups.push((latest, units));
         }
         self.overrides += 1;
+    }
+
+    fn has_guessed(&self) -> bool {
+        self.has_guessed
     }
 
     fn is_live(&self, now: u64) -> bool {

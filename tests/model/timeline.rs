@@ -102,6 +102,9 @@ fn run<M: Model, C: Claim>(timeline: &Timeline, clock: &ManualClock, store: Stor
     let rules @ [mut stored, second, third] = timeline.rules.map(M::rule);
     let (mut now, mut wait, mut held) = (0, 0, Vec::new());
     for step in &timeline.steps {
+        if models.iter().any(M::has_guessed) {
+            return;
+        }
         models.iter_mut().for_each(|model| model.in_store(stored));
         let live = models.iter().filter(|model| model.is_live(now)).count();
         let key = u64::from(step.key) % store.keys;
