@@ -225,3 +225,10 @@ pub(super) const fn spread(hash: u64) -> u64 {
     let product = (hash ^ (hash >> 32)).wrapping_mul(GOLDEN);
     product ^ (product >> 29)
 }
+
+#[cfg(feature = "std")]
+#[test]
+fn both_halves_of_a_random_secret_are_random() {
+    let [one, other] = [0; 2].map(|_| Seed::random().secret);
+    assert!((one >> 64).abs_diff(other >> 64) > 1 && one as u64 != other as u64);
+}
