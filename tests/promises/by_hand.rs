@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Poll, Wake};
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use catraca::*;
+
+use crate::flag::Flag;
 
 #[derive(Default)]
 pub struct Silent(Cell<Duration>);
@@ -22,15 +24,6 @@ impl Silent {
 impl Clock for Silent {
     fn now_nanos(&self) -> u64 {
         self.0.get().as_nanos() as u64
-    }
-}
-
-#[derive(Default)]
-struct Flag(AtomicBool);
-
-impl Wake for Flag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, SeqCst);
     }
 }
 

@@ -1,5 +1,7 @@
 //! The promises of `docs/promises.md`, in one program so that it is linked once.
 
+#[path = "../support/flag.rs"]
+mod flag;
 #[path = "../model/mod.rs"]
 mod model;
 #[path = "../../examples/policies/mod.rs"]

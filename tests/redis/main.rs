@@ -1,5 +1,7 @@
 //! The Redis backend, on real servers that the tests start, each behind a relay that adds delay.
 
+#[path = "../support/flag.rs"]
+mod flag;
 #[path = "../support/gateway.rs"]
 mod gateway;
 #[path = "../support/http_server.rs"]

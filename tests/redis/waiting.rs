@@ -1,8 +1,8 @@
 //! Waiting for a limit on Redis.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Wake};
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::Context;
 use std::time::Instant;
 
 use catraca::*;
@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
+use crate::flag::Flag;
 use crate::{
     BUSY, HOUR, MILLI, ONCE, PLAN, SECOND, Server, connect, hook, limiter, manuals_user, passes, patient,
     table, until,
@@ -161,15 +162,6 @@ async fn news_that_comes_during_a_waiters_call_has_it_ask_again() {
     until(async || server.calls() > calls).await;
     told((reads(&server), drop(slot)).0).await;
     assert!(tokio::time::timeout(8 * SECOND, waiter).await.expect("it asks again").is_ok());
-}
-
-#[derive(Default)]
-struct Flag(AtomicBool);
-
-impl Wake for Flag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, SeqCst);
-    }
 }
 
 #[tokio::test]
