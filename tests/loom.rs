@@ -260,6 +260,43 @@ fn a_sliding_window_that_is_reset_as_a_segment_begins_keeps_no_older_unit() {
     });
 }
 
+#[test]
+fn a_sliding_windows_reset_forgives_no_charge_that_it_made_room_for() {
+    model(2, |clock| {
+        let (window, _) = sliding(9, &clock);
+        let eight = window.owned().cost(8);
+        let (passed, _) = race(move || passes(eight), || window.reset());
+        assert_eq!(window.remaining(), 9 - 8 * passed);
+    });
+}
+
+#[test]
+fn a_reset_of_a_table_of_sliding_windows_forgives_no_charge_that_it_made_room_for() {
+    model(1, |clock| {
+        let rule = SlidingWindow::new(Rate::per_minute(9));
+        let windows = Arc::new(Keyed::<u64, _, _>::with_hasher(rule, 1, clock.clone(), Seed::new(1)));
+        windows.reset_all();
+        for _ in 0..2 {
+            clock.advance(MINUTE / 4);
+            passes(windows.key(7));
+        }
+        let eight = windows.owned().key(7).cost(8);
+        let (passed, ()) = race(move || passes(eight), || windows.reset_all());
+        assert_eq!(windows.key(7).remaining(), 9 - 8 * passed);
+    });
+}
+
+#[test]
+fn a_racer_who_helps_a_sliding_windows_reset_late_forgives_no_later_charge() {
+    model(3, |clock| {
+        let (window, _) = sliding(9, &clock);
+        let helper = window.clone();
+        let charge = || (clock.advance(MINUTE / 4), passes(&*window)).1;
+        race(move || helper.remaining(), || (window.reset(), charge(), charge()));
+        assert_eq!(window.remaining(), 7);
+    });
+}
+
 /// Waits with a timer that never fires, so a wake-up that is lost is a deadlock, which loom reports.
 fn woken<C: Claim>(claim: C) -> C::Permit {
     loom::future::block_on(claim.acquire_with(|_| std::future::pending::<()>())).ok().unwrap()

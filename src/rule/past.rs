@@ -23,6 +23,16 @@ pub(crate) fn is_closed(word: u64) -> bool {
     word & CLOSED != 0
 }
 
+/// What a word is while a reset empties its ring: closed with no units, as no segment ever is.
+pub(crate) fn clearing(word: u64) -> u64 {
+    (word & !MAX_UNITS) + CLOSED
+}
+
+#[inline]
+pub(crate) fn is_clearing(word: u64) -> bool {
+    word % (1 << END_SHIFT) == CLOSED
+}
+
 /// Whether two readings of a word differ at most in their units, so that no segment was filed between them.
 #[inline]
 pub(crate) fn is_same_segment(word: u64, later: u64) -> bool {
@@ -32,6 +42,10 @@ pub(crate) fn is_same_segment(word: u64, later: u64) -> bool {
 /// A cell with no segment, which some random bits tell from the other blanks.
 pub(crate) fn blank(random: u64) -> u64 {
     (BLANK | random) >> END_SHIFT << END_SHIFT
+}
+
+pub(crate) fn has_segment(cell: u64) -> bool {
+    (1..BLANK).contains(&cell)
 }
 
 /// A word or a cell: `| end_ms: 43 | CLOSED: 1 | units: 20 |`.
@@ -137,12 +151,6 @@ impl Past {
         let ends = Segment::of(charged).end_ms..Segment::of(word).end_ms;
         let cells = self.segments().enumerate().filter(|(_, cell)| ends.contains(&cell.end_ms));
         cells.min_by_key(|(_, cell)| cell.end_ms).map(|(at, _)| at)
-    }
-
-    /// The cells that have been used, and the next. Nobody can have chosen a later one to file into.
-    pub(crate) fn reached(&self) -> impl Iterator<Item = u64> {
-        let used = self.0.iter().rposition(|cell| *cell != 0).map_or(0, |last| last + 1);
-        self.0.into_iter().take(used + 1)
     }
 
     pub(crate) fn has_ended(&self, now: u64) -> bool {

@@ -1,6 +1,6 @@
 use core::time::Duration;
 
-use super::past::{CELLS, CLOSED, MAX_UNITS, Past, Segment, is_closed};
+use super::past::{CELLS, CLOSED, MAX_UNITS, Past, Segment, is_clearing, is_closed};
 use super::{Carry, End, Figures, FixedWindow, MILLI, Receipt, Rule, Saved, Script, padded};
 use crate::claim::Permit;
 use crate::config_error::{ConfigError, or_panic};
@@ -194,9 +194,10 @@ impl Rule for SlidingWindow {
         u64::from(self.period_ms) * MILLI
     }
 
+    /// A slot is not for another key while a reset may still write to its ring.
     #[inline]
     fn is_idle(&self, word: u64, now: impl FnOnce() -> u64) -> bool {
-        word == 0 || !Segment::of(word).is_live(now())
+        word == 0 || !(is_clearing(word) || Segment::of(word).is_live(now()))
     }
 
     /// The units stay, and come back no later than one that was admitted now. The store cuts the ring to match.

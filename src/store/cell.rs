@@ -6,7 +6,7 @@ use crate::atomic::Ordering::SeqCst;
 use crate::atomic::fence;
 use crate::clock::{Clock, now};
 use crate::cpu::{pause, rarely};
-use crate::rule::past::{CLOSED, is_closed};
+use crate::rule::past::{CLOSED, is_clearing, is_closed};
 use crate::rule::{Carry, Rule, Snapshot};
 
 /// A word, and the store's rule that goes with it.
@@ -42,11 +42,17 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         now(self.clock)
     }
 
+    /// Whether a reset of the word is under way. Only `load` goes on from such a word.
+    #[inline]
+    fn is_clearing(found: Found) -> bool {
+        R::HAS_PAST && is_clearing(found.word)
+    }
+
     /// A word that has just been loaded, if the store's rule has never been changed.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn if_unchanged(self, found: Found) -> Option<View<R>> {
         // The rule is read last, so that a path that has no use for it does not read it at all.
-        if !self.state.setting.is_unchanged() {
+        if !self.state.setting.is_unchanged() || Self::is_clearing(found) {
             return None;
         }
         Some(View { word: found.word, slot: found.slot, rule: self.state.setting.first, changes: 0 })
@@ -61,7 +67,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         let found = words.reload(self.spot.hash, slot)?;
         let (word, is_behind) = unmarked::<R>(found.word, changes);
         let view = View { word, slot, rule: setting.rule_after(changes)?, changes };
-        (!is_behind && setting.changes() == changes).then_some((found, view))
+        (!is_behind && !Self::is_clearing(found) && setting.changes() == changes).then_some((found, view))
     }
 
     /// The word, if its key has one, as the rule in force keeps it.
@@ -71,6 +77,10 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         loop {
             let (rule, changes) = setting.current();
             let found = words.load(self.spot)?;
+            if Self::is_clearing(found) {
+                self.finish_clearing(found);
+                continue;
+            }
             let word = match unmarked::<R>(found.word, changes) {
                 _ if setting.changes() != changes => continue,
                 (word, false) => word,
@@ -172,12 +182,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     /// Carries a word that has no mark over to the rule in force.
     pub(super) fn carry(self) {
-        self.shorten(|View { word, rule, .. }| rule.carry(&rule, word, || self.now()));
-    }
-
-    /// Replaces the word, if the key has one, with one that ends no later. Gives the word that it replaced.
-    fn shorten(self, change: impl Fn(View<R>) -> u64) -> Option<u64> {
-        if R::HAS_PAST { self.cut(change) } else { self.retry(|view| (change(view), view.word)) }
+        let carried = |View::<R> { word, rule, .. }| rule.carry(&rule, word, || self.now());
+        if R::HAS_PAST {
+            self.cut(carried);
+        } else {
+            self.retry(|view| (carried(view), ()));
+        }
     }
 
     /// An operator's change to the word. One that leaves a fresh word as it is needs no slot.
@@ -202,7 +212,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     pub(super) fn reset(self) -> bool {
         self.state.words.count_reset();
         let mut is_idle = self.state.idle_test(self.clock);
-        let old = self.shorten(|view| R::reset(view.word));
+        let old =
+            if R::HAS_PAST { self.clear_ring() } else { self.retry(|view| (R::reset(view.word), view.word)) };
         self.made_room();
         old.is_some_and(|word| !is_idle(word) && is_idle(R::reset(word)))
     }

@@ -4,6 +4,9 @@
 //! it. A closed word does not change, so anyone who finds one can take the other two steps, and nobody waits. The
 //! word goes last, so whoever reads a word finds every earlier segment in the ring.
 //!
+//! A reset has three steps too: it marks the word as clearing, blanks the cells, and zeroes the word. It takes effect
+//! with the first, since anyone who finds the mark takes the other two before doing anything else.
+//!
 //! In a table the ring belongs to the slot. A slot is reused only when its word has ended, and then so has every
 //! cell, so the next key needs nothing cleared.
 
@@ -15,7 +18,7 @@ use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{AcqRel, Acquire};
 use crate::clock::Clock;
 use crate::cpu::finish_loads;
-use crate::rule::past::{CELLS, CLOSED, Segment, blank, is_closed, is_same_segment};
+use crate::rule::past::{CELLS, CLOSED, Segment, blank, clearing, has_segment, is_closed, is_same_segment};
 use crate::rule::{End, Past, Rule};
 use crate::seal::Sealed;
 
@@ -94,15 +97,10 @@ fn file(ring: &[AtomicU64], word: u64, now: impl Fn() -> u64, is_current: impl F
     }
 }
 
-/// What a cell becomes when an operator replaces its word with `next`, which ends sooner or is zero. Every cell must end
-/// before its word does.
-///
-/// A reset gives each cell a value that it has not had, so that a racer who was about to file into it finds it changed.
+/// What a cell becomes when its word is replaced with `next`, which ends sooner. Every cell must end before its word does.
 fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
     let (segment, from_ms) = (Segment::of(cell), Segment::of(next).end_ms);
-    if next == 0 {
-        blank(spread(!cell))
-    } else if (from_ms..Segment::of(word).end_ms).contains(&segment.end_ms) {
+    if (from_ms..Segment::of(word).end_ms).contains(&segment.end_ms) {
         Segment { end_ms: from_ms - 1, ..segment }.word()
     } else {
         cell
@@ -143,20 +141,54 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         self.swap(found, rule.owe(found.word, 0, || now));
     }
 
-    /// Cuts the ring to fit what `change` makes of the word, and then replaces the word, which it gives. That is done
-    /// only while one open segment lasts, since then nobody has anything to file.
-    pub(super) fn cut(self, change: impl Fn(View<R>) -> u64) -> Option<u64> {
+    /// Resets the word and its ring, and gives the word that it found.
+    pub(super) fn clear_ring(self) -> Option<u64> {
         loop {
-            let (found, view, past) = self.load_with_past()?;
-            let next = change(view);
-            if next == view.word {
-                return Some(next);
+            let (found, view) = self.load()?;
+            if found.word == 0 {
+                return Some(0);
             }
+            if is_closed(found.word) {
+                self.reopen(found, view.rule, self.now());
+            } else if self.state.words.swap(self.spot.hash, found, clearing(found.word)) {
+                self.finish_clearing(Found { word: clearing(found.word), ..found });
+                return Some(found.word);
+            }
+        }
+    }
+
+    /// A cell gets a value that it has not had, so that a stalled racer who was about to file into it finds it changed.
+    #[cold]
+    pub(super) fn finish_clearing(self, found: Found) {
+        let (words, hash) = (&self.state.words, self.spot.hash);
+        let ring = words.ring(found.slot);
+        let blanks = |(cell, old): (&AtomicU64, u64)| {
+            !has_segment(old) || cell.compare_exchange(old, blank(spread(!old)), AcqRel, Acquire).is_ok()
+        };
+        loop {
+            let past = read(ring);
+            if words.reload(hash, found.slot) != Some(found) {
+                return;
+            }
+            if ring.iter().zip(past.0).all(blanks) {
+                words.swap(hash, found, 0);
+                return;
+            }
+        }
+    }
+
+    /// Cuts the ring to fit what `change` makes of the word, and then replaces the word. That is done only while one
+    /// open segment lasts, since then nobody has anything to file.
+    pub(super) fn cut(self, change: impl Fn(View<R>) -> u64) {
+        while let Some((found, view, past)) = self.load_with_past()
+            && let next = change(view)
+            && next != view.word
+        {
             if is_closed(view.word) {
                 self.reopen(found, view.rule, self.now());
                 continue;
             }
-            let is_cut = self.state.words.ring(found.slot).iter().zip(past.reached()).all(|(cell, old)| {
+            let is_cut = self.state.words.ring(found.slot).iter().zip(past.0).all(|(cell, old)| {
                 let new = cut_cell(old, view.word, next);
                 new == old || cell.compare_exchange(old, new, AcqRel, Acquire).is_ok()
             });
@@ -165,8 +197,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 let fits = later.changes == view.changes && is_same_segment(view.word, later.word);
                 (if fits { change(later) } else { later.word }, fits)
             };
-            if is_cut && self.retry(replace)? {
-                return Some(view.word);
+            if is_cut && self.retry(replace) == Some(true) {
+                return;
             }
         }
     }

@@ -143,7 +143,7 @@ impl<R: Rule, W: Words> State<R, W> {
         self.words.count_reset();
         self.words.rewrite(|hash, stored| {
             if R::HAS_PAST {
-                Cell { state: self, clock, spot: Spot::of(hash) }.cut(|_| 0);
+                Cell { state: self, clock, spot: Spot::of(hash) }.clear_ring();
                 return stored;
             }
             let word = self.bare(stored);
