@@ -17,6 +17,8 @@ use crate::cpu::rarely;
 use crate::seal::Sealed;
 
 pub(super) const BUCKET: usize = 8;
+/// The tags of so many buckets stay in cache, though their slots may not. They are 128 KiB, for about 60,000 keys.
+const MOST_CACHED_BUCKETS: usize = 16_384;
 
 /// In place of a word, while a slot's new owner looks for a racer with the same key.
 const TENTATIVE: u64 = u64::MAX;
@@ -235,15 +237,17 @@ impl<M> Sealed for Table<M> {}
 impl<M: Memory> Words for Table<M> {
     const HAS_KEYS: bool = true;
 
-    /// A small table's tags are in cache, and point to the slot. A large one's are fetched, with the first half of each
-    /// bucket, where most keys are. The processor waits for only so many lines at a time, so `search` fetches the rest.
+    /// Tags that are in cache point to the slot, and others are fetched. So is the first half of each of a large table's
+    /// buckets, where most keys are. The processor waits for only so many lines at a time, so `search` fetches the rest.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn spot(&self, hash: u64) -> Spot {
         let buckets = self.buckets(hash);
         if self.memory.is_large() {
-            buckets.into_iter().for_each(|bucket| self.memory.prefetch_tags(bucket));
             buckets.into_iter().for_each(|bucket| self.memory.prefetch(bucket * BUCKET));
-            return Spot::of(hash);
+            if 2 * self.memory.half() > MOST_CACHED_BUCKETS {
+                buckets.into_iter().for_each(|bucket| self.memory.prefetch_tags(bucket));
+                return Spot::of(hash);
+            }
         }
         // With no tag to go by, any slot will do. 64 is what counting no bits gives, so this takes no branch.
         let place = places_of(tag(hash), self.memory.tags(buckets)).next().unwrap_or(64) % (2 * BUCKET);

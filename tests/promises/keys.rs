@@ -149,10 +149,12 @@ fn a_full_table_is_reported_in_its_place_among_the_members_that_refuse() {
 
 #[test]
 fn a_prefetch_changes_nothing() {
-    let table = Keyed::<u64, _>::new(ONCE, 20_000).partition(Share::percent(100));
-    for key in 0..20_000 {
-        let claim = table.part().key(key);
-        assert_eq!([0; 2].map(|_| (claim.prefetch(), passes(claim, 1)).1), [1, 0]);
+    for capacity in [20_000, 100_000] {
+        let table = Keyed::<u64, _>::new(ONCE, capacity).partition(Share::percent(100));
+        for key in 0..20_000 {
+            let claim = table.part().key(key);
+            assert_eq!([0; 2].map(|_| (claim.prefetch(), passes(claim, 1)).1), [1, 0]);
+        }
     }
 }
 
