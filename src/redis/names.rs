@@ -51,7 +51,7 @@ impl Namer {
             hash.update(part);
         };
         let (mut scope, mut rest) = (None, None);
-        key.split(&mut |part| add(&mut scope, part), &mut |part| add(&mut rest, part));
+        key.scope_and_rest(&mut |part| add(&mut scope, part), &mut |part| add(&mut rest, part));
         let [scope, key] =
             [scope, rest].map(|parts| parts.map_or(self.empty, |parts| name(&self.mac, parts)));
         Names { scope, key }

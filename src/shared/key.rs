@@ -20,8 +20,9 @@ pub trait SharedKey {
     fn parts(&self, part: &mut dyn FnMut(&[u8]));
 
     /// Hands the parts of its scope to `scope`, and the others to `rest`.
+    // On a `String` or a `Vec`, this would hide a method of `str` or of a slice that had the same name.
     #[doc(hidden)]
-    fn split(&self, scope: &mut dyn FnMut(&[u8]), _rest: &mut dyn FnMut(&[u8])) {
+    fn scope_and_rest(&self, scope: &mut dyn FnMut(&[u8]), _rest: &mut dyn FnMut(&[u8])) {
         self.parts(scope);
     }
 }
@@ -31,8 +32,8 @@ impl<K: SharedKey + ?Sized> SharedKey for &K {
         K::parts(self, part);
     }
 
-    fn split(&self, scope: &mut dyn FnMut(&[u8]), rest: &mut dyn FnMut(&[u8])) {
-        K::split(self, scope, rest);
+    fn scope_and_rest(&self, scope: &mut dyn FnMut(&[u8]), rest: &mut dyn FnMut(&[u8])) {
+        K::scope_and_rest(self, scope, rest);
     }
 }
 
@@ -88,7 +89,7 @@ macro_rules! tuple {
                 $(self.$at.parts(part);)*
             }
 
-            fn split(&self, scope: &mut dyn FnMut(&[u8]), _rest: &mut dyn FnMut(&[u8])) {
+            fn scope_and_rest(&self, scope: &mut dyn FnMut(&[u8]), _rest: &mut dyn FnMut(&[u8])) {
                 self.0.parts(scope);
                 $(self.$at.parts(_rest);)*
             }

@@ -29,3 +29,10 @@ fn a_local_claim_has_decide_too() {
     assert!(now(plan.decide()).is_ok());
     assert_eq!(now(plan.decide()).unwrap_err().refusal(), plan.check().err());
 }
+
+#[test]
+fn importing_everything_hides_no_method_of_text_or_bytes() {
+    let (text, bytes) = (String::from("ana,bia"), b"ana,bia".to_vec());
+    assert_eq!(text.split(',').next(), Some("ana"));
+    assert_eq!(bytes.split(|byte| *byte == b',').count(), 2);
+}
