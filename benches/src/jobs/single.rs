@@ -233,6 +233,11 @@ fn in_flight() -> Vec<Contender> {
         one("tokio", || tokio::sync::Semaphore::new(200), |l| l.try_acquire().is_ok()),
         one("pingora-limits", pingora_limits::inflight::Inflight::new, |l| l.incr((), 1).1 <= 200),
         one("throttle-net", || throttle_net::Bulkhead::new(200), |l| l.try_acquire().is_some()),
+        one(
+            "the floor",
+            || AtomicU64::new(0),
+            |held| held.fetch_add(1, Ordering::AcqRel) < 200 && held.fetch_sub(1, Ordering::AcqRel) > 0,
+        ),
     ]
 }
 
