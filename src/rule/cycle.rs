@@ -238,6 +238,7 @@ impl Rule for Cycle {
     type Ring = ();
     type Kept = Numbers<3>;
 
+    const EXPIRES: bool = true;
     const REASON: Reason = Reason::Window;
     const SCRIPT: Script = Script { kind: "cycle", lua: include_str!("cycle.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;

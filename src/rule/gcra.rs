@@ -268,6 +268,7 @@ impl Rule for Gcra {
     type Ring = ();
     type Kept = Numbers<10>;
 
+    const EXPIRES: bool = true;
     const REASON: Reason = Reason::Rate;
     const SCRIPT: Script = Script { kind: "gcra", lua: include_str!("gcra.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;

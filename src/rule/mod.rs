@@ -83,6 +83,9 @@ pub trait Rule: Sealed + Copy + Eq + Debug + Send + Sync + 'static {
     /// Whether the word is the time by which every charge has refilled. A refund then shrinks as time passes.
     const REFILLS: bool = false;
 
+    /// Whether time makes a word idle, and it then says nothing. So it is no matter which idle word loses its slot.
+    const EXPIRES: bool = false;
+
     /// Whether a charge outlasts its permit, and so can be owed, settled and refunded.
     const IS_METERED: bool = true;
 

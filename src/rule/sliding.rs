@@ -125,6 +125,7 @@ impl Rule for SlidingWindow {
     type Kept = Numbers<2>;
 
     const HAS_PAST: bool = true;
+    const EXPIRES: bool = true;
     const REASON: Reason = Reason::Window;
     const SCRIPT: Script = Script { kind: "sliding", lua: include_str!("sliding.lua"), has_leases: false };
     const CARRY: Carry = Carry::Repeatedly;

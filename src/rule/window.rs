@@ -164,6 +164,7 @@ impl Rule for FixedWindow {
     type Ring = ();
     type Kept = Numbers<3>;
 
+    const EXPIRES: bool = true;
     const REASON: Reason = Reason::Window;
     const SCRIPT: Script = Script { kind: "window", lua: include_str!("window.lua"), has_leases: false };
     const CARRY: Carry = Carry::Once;

@@ -149,7 +149,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 let (word, result) = step(View { word: R::fresh(resets), slot: 0, rule, changes });
                 Some((marked::<R>(word, changes), result))
             };
-            match self.state.words.insert(self.spot.hash, self.state.idle_test(self.clock), first)? {
+            match self.state.words.insert(self.spot.hash, self.state.idle_test(self.clock), || None, first)? {
                 Some(result) => return Ok(result),
                 None => pause(),
             }

@@ -4,6 +4,8 @@
 //! and leave whatever is unusual to the slow paths: `check` for a verdict, `acquire_new_key` for a key's first charge,
 //! and `acquire` for any other, by way of `contend` after a lost race.
 
+use core::cell::OnceCell;
+
 use super::cell::{Cell, View};
 use super::ring;
 use super::state::{State, marked};
@@ -247,7 +249,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// One try at the usual first request for a key, with none of the steps that only a race or a change of rule needs.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn acquire_new_key(self, terms: Terms<R>, adjust: impl Fn(u64) -> u64) -> Result<Record, Refusal> {
-        let (State { setting, words, .. }, mut reading) = (self.state, Reading::default());
+        let (State { setting, words, .. }, time) = (self.state, OnceCell::new());
+        let now = || *time.get_or_init(|| self.now());
         let rule = &setting.first;
         terms.on_fresh_word(rule)?;
         let first = |resets| {
@@ -261,11 +264,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             record.receipt.word = adjust(record.receipt.word);
             Some((record.receipt.word, record))
         };
-        match words.insert(
-            self.spot.hash,
-            |stored| self.state.is_idle(rule, stored, &mut reading, self.clock),
-            first,
-        )? {
+        let is_idle = |stored| rule.is_idle(self.state.bare(stored), now);
+        match words.insert(self.spot.hash, is_idle, || R::EXPIRES.then(now), first)? {
             Some(record) => Ok(record),
             None => rarely(move || {
                 pause();

@@ -9,7 +9,8 @@ use crate::seal::Sealed;
 
 /// Where a table's slots and tags are: [`Inline`], or on the heap.
 //
-// `tags` acquires what `set_tag` releases: whoever sees a tag sees the slot that it was written for.
+// `tags` acquires what `tag_setter` releases: whoever sees a tag sees the slot that it was written for. Both find their
+// atomics at once and use them later, so that a new key can do the first while it waits for memory.
 pub trait Memory: Sealed + Sized {
     /// The buckets in each half of the table.
     fn half(&self) -> usize;
@@ -22,8 +23,8 @@ pub trait Memory: Sealed + Sized {
 
     /// Pairs with `replace`, as a `Limiter`'s load pairs with its swap.
     #[inline]
-    fn read(&self, slot: usize) -> u128 {
-        self.slot(slot).load(Acquire)
+    fn read(&self, slot: &AtomicU128) -> u128 {
+        slot.load(Acquire)
     }
 
     /// A compare-and-swap of a slot.
@@ -31,18 +32,18 @@ pub trait Memory: Sealed + Sized {
     /// # Errors
     /// What the slot holds, if that is not `old`.
     #[inline]
-    fn replace(&self, slot: usize, old: u128, new: u128) -> Result<u128, u128> {
-        self.slot(slot).compare_exchange(old, new, SeqCst, Acquire)
+    fn replace(&self, slot: &AtomicU128, old: u128, new: u128) -> Result<u128, u128> {
+        slot.compare_exchange(old, new, SeqCst, Acquire)
     }
 
     #[doc(hidden)]
     fn ring(&self, slot: usize) -> &[AtomicU64];
 
-    /// Two buckets' tags, each with its first slot's in the lowest byte.
-    fn tags(&self, buckets: [usize; 2]) -> [u64; 2];
+    /// What reads two buckets' tags, each with its first slot's in the lowest byte.
+    fn tags(&self, buckets: [usize; 2]) -> impl Fn() -> [u64; 2] + Copy;
 
-    /// Sets one slot's tag.
-    fn set_tag(&self, slot: usize, tag: u8);
+    /// What gives a slot this tag.
+    fn tag_setter(&self, slot: usize, tag: u8) -> impl FnOnce();
 
     /// As much memory again, with no key in it.
     ///
@@ -124,13 +125,13 @@ impl<const N: usize, G: Ring> Memory for Inline<N, G> {
         self.rings.get(slot).cells()
     }
 
-    fn tags(&self, buckets: [usize; 2]) -> [u64; 2] {
+    fn tags(&self, buckets: [usize; 2]) -> impl Fn() -> [u64; 2] + Copy {
         let of = |bucket| core::array::from_fn(|at| self.tags.get(bucket * BUCKET + at).load(Acquire));
-        buckets.map(|bucket: usize| u64::from_le_bytes(of(bucket)))
+        move || buckets.map(|bucket: usize| u64::from_le_bytes(of(bucket)))
     }
 
-    fn set_tag(&self, slot: usize, tag: u8) {
-        self.tags.get(slot).store(tag, Release);
+    fn tag_setter(&self, slot: usize, tag: u8) -> impl FnOnce() {
+        move || self.tags.get(slot).store(tag, Release)
     }
 
     fn empty_twin(&self) -> Result<Self, ConfigError> {
@@ -207,13 +208,13 @@ mod heap {
         }
 
         #[cfg_attr(not(debug_assertions), inline(always))]
-        fn read(&self, slot: usize) -> u128 {
-            self.wide.load(self.slot(slot))
+        fn read(&self, slot: &AtomicU128) -> u128 {
+            self.wide.load(slot)
         }
 
         #[cfg_attr(not(debug_assertions), inline(always))]
-        fn replace(&self, slot: usize, old: u128, new: u128) -> Result<u128, u128> {
-            self.wide.compare_exchange(self.slot(slot), old, new)
+        fn replace(&self, slot: &AtomicU128, old: u128, new: u128) -> Result<u128, u128> {
+            self.wide.compare_exchange(slot, old, new)
         }
 
         #[inline]
@@ -222,9 +223,9 @@ mod heap {
         }
 
         #[inline]
-        fn tags(&self, [left, right]: [usize; 2]) -> [u64; 2] {
+        fn tags(&self, [left, right]: [usize; 2]) -> impl Fn() -> [u64; 2] + Copy {
             let (left, right) = (&self.tags[left], &self.tags[right]);
-            [left.load(Acquire), right.load(Acquire)]
+            || [left.load(Acquire), right.load(Acquire)]
         }
 
         #[inline]
@@ -249,11 +250,11 @@ mod heap {
         }
 
         #[inline]
-        fn set_tag(&self, slot: usize, tag: u8) {
+        fn tag_setter(&self, slot: usize, tag: u8) -> impl FnOnce() {
             // Only the slot's owner writes this byte, so a subtraction sets it, whatever racers do to the other seven.
             let (tags, shift) = (&self.tags[slot / BUCKET], slot % BUCKET * 8);
-            let old = tags.load(Acquire) & (0xff << shift);
-            tags.fetch_sub(old.wrapping_sub(u64::from(tag) << shift), Release);
+            let (mask, tag) = (0xff << shift, u64::from(tag) << shift);
+            move || _ = tags.fetch_sub((tags.load(Acquire) & mask).wrapping_sub(tag), Release)
         }
 
         fn empty_twin(&self) -> Result<Self, ConfigError> {

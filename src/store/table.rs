@@ -7,6 +7,7 @@
 use core::hint::select_unpredictable;
 use core::ops::Range;
 
+use super::hasher::spread;
 use super::memory::Memory;
 use super::words::{Found, Full, Spot, Words};
 use crate::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -108,12 +109,12 @@ impl<M: Memory> Table<M> {
 
     #[inline]
     fn read(&self, slot: usize) -> Entry {
-        Entry::of(self.memory.read(slot))
+        Entry::of(self.memory.read(self.memory.slot(slot)))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn replace(&self, slot: usize, old: Entry, new: Entry) -> Result<u128, Entry> {
-        self.memory.replace(slot, old.bits(), new.bits()).map_err(Entry::of)
+        self.memory.replace(self.memory.slot(slot), old.bits(), new.bits()).map_err(Entry::of)
     }
 
     #[inline]
@@ -127,7 +128,7 @@ impl<M: Memory> Table<M> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&self, hash: u64) -> impl Iterator<Item = usize> {
         let buckets = self.buckets(hash);
-        places_of(tag(hash), self.memory.tags(buckets)).map(move |place| slot_at(buckets, place))
+        places_of(tag(hash), self.memory.tags(buckets)()).map(move |place| slot_at(buckets, place))
     }
 
     /// The key's slot and its word, which is `TENTATIVE` if it has none. An `Option<Found>` would come back through
@@ -153,33 +154,52 @@ impl<M: Memory> Table<M> {
     #[cfg_attr(not(any(debug_assertions, target_os = "none")), inline(always))]
     fn unused(&self, hash: u64) -> Option<usize> {
         let buckets = self.buckets(hash);
-        let tags = self.memory.tags(buckets);
+        let tags = self.memory.tags(buckets)();
         let [left, right] = [0, 1].map(|side| (tags[side].leading_zeros() as usize / 8, buckets[side]));
         let (unused, bucket) = select_unpredictable(right.0 > left.0, right, left);
         (unused > 0).then(|| (bucket + 1) * BUCKET - unused)
     }
 
-    /// The slot for a new key, with what it holds.
+    /// The slot for a new key as `prepare` gives it, with what it holds.
     ///
     /// Keys stay evenly spread because each goes to the emptier of its two buckets. But a bucket with a slot that was
     /// never used, or with half of its slots idle, is far from full, and so will do without a look at the rest.
+    ///
+    /// A slot that was never used, or is drawn by lot, is prepared before it is read. Little is then left to do once its
+    /// line arrives, and the processor can run on to the caller's next key meanwhile.
     #[cfg_attr(not(any(debug_assertions, target_os = "none")), inline(always))]
-    fn vacancy(&self, hash: u64, mut is_idle: impl FnMut(u64) -> bool) -> Option<(usize, Entry)> {
-        if let Some(slot) = self.unused(hash).filter(|slot| self.read(*slot).hash == 0) {
-            return Some((slot, Entry::of(0)));
+    fn vacancy<S>(
+        &self,
+        hash: u64,
+        mut is_idle: impl FnMut(u64) -> bool,
+        lot: impl FnOnce() -> Option<u64>,
+        prepare: impl Fn(usize) -> S,
+    ) -> Option<(S, Entry)> {
+        if let Some(slot) = self.unused(hash)
+            && let prepared = prepare(slot)
+            && self.read(slot).hash == 0
+        {
+            return Some((prepared, Entry::of(0)));
         }
         const HALF: usize = BUCKET / 2;
         let (buckets, choice) = (self.buckets(hash), hash as usize >> 8);
         let first = buckets[choice % 2] * BUCKET + choice / 2 % 2 * HALF;
+        let drawn = lot().map(|lot| (spread(lot ^ hash) >> 32) as usize % HALF);
+        let prepared = drawn.map(|at| prepare(first + at));
+        let slot = |at| self.memory.slot(first + (at ^ drawn.unwrap_or(0)));
         let mut entries = [Entry::of(0); HALF];
-        for (at, entry) in entries.iter_mut().enumerate() {
-            *entry = self.read(first + at);
+        for (entry, slot) in entries.iter_mut().zip([slot(0), slot(1), slot(2), slot(3)]) {
+            *entry = Entry::of(self.memory.read(slot));
             if !(entry.is_settled() && is_idle(entry.word)) {
-                return rarely(move || self.scarce_vacancy(hash, is_idle));
+                let (slot, idle) = rarely(move || self.scarce_vacancy(hash, is_idle))?;
+                return Some((prepare(slot), idle));
             }
         }
+        if let Some(prepared) = prepared {
+            return Some((prepared, entries[0]));
+        }
         let (_, at) = oldest(hash, &entries, |_| true);
-        Some((first + at, entries[at]))
+        Some((prepare(first + at), entries[at]))
     }
 
     /// The same, after a look at all of the key's slots.
@@ -199,15 +219,11 @@ impl<M: Memory> Table<M> {
 
     /// Whether the key has no other slot. Overrules any racer that is about to give it one.
     #[cfg_attr(not(any(debug_assertions, target_os = "none")), inline(always))]
-    fn is_alone(&self, hash: u64, own: usize) -> bool {
+    fn is_alone(&self, hash: u64, own: usize, tags: impl Fn() -> [u64; 2]) -> bool {
         // Pairs with this same fence in a racer: at least one of the two sees the other's slot and tag.
         fence(SeqCst);
-        for slot in self.tagged(hash) {
-            if slot != own && !rarely(move || self.overrule(hash, slot)) {
-                return false;
-            }
-        }
-        true
+        places_of(tag(hash), tags()).nth(1).is_none()
+            || rarely(move || self.tagged(hash).all(|slot| slot == own || self.overrule(hash, slot)))
     }
 
     /// Keeps the key from settling in this slot, unless it has already.
@@ -250,7 +266,7 @@ impl<M: Memory> Words for Table<M> {
             }
         }
         // With no tag to go by, any slot will do. 64 is what counting no bits gives, so this takes no branch.
-        let place = places_of(tag(hash), self.memory.tags(buckets)).next().unwrap_or(64) % (2 * BUCKET);
+        let place = places_of(tag(hash), self.memory.tags(buckets)()).next().unwrap_or(64) % (2 * BUCKET);
         Spot { hash, guess: slot_at(buckets, place) }
     }
 
@@ -321,23 +337,26 @@ impl<M: Memory> Words for Table<M> {
         &self,
         hash: u64,
         is_idle: impl FnMut(u64) -> bool,
+        lot: impl FnOnce() -> Option<u64>,
         first: impl FnOnce(u64) -> Option<(u64, T)>,
     ) -> Result<Option<T>, Full> {
-        let Some((slot, idle)) = self.vacancy(hash, is_idle) else {
+        let (memory, tags) = (&self.memory, self.memory.tags(self.buckets(hash)));
+        let prepare = |slot| (slot, memory.slot(slot), memory.tag_setter(slot, tag(hash)));
+        let Some(((own, slot, set_tag), idle)) = self.vacancy(hash, is_idle, lot, prepare) else {
             // A racer may have taken the last slot for this very key.
             return self.load(Spot::of(hash)).map(|_| None).ok_or(Full);
         };
-        let tentative = Entry { hash, word: TENTATIVE };
+        let tentative = Entry { hash, word: TENTATIVE }.bits();
         // An idle slot that is this key's already holds state, such as a breaker's streak, that it must keep.
-        if idle.hash == hash || self.replace(slot, idle, tentative).is_err() {
+        if idle.hash == hash || memory.replace(slot, idle.bits(), tentative).is_err() {
             return Ok(None);
         }
-        let vacate = Vacate(self.memory.slot(slot));
-        self.memory.set_tag(slot, tag(hash));
+        let vacate = Vacate(slot);
+        set_tag();
         // `first` runs only now, so that the clock is read after any earlier life of this key has ended.
-        if self.is_alone(hash, slot)
+        if self.is_alone(hash, own, tags)
             && let Some((word, result)) = first(self.resets.load(Relaxed))
-            && self.replace(slot, tentative, Entry { hash, word }).is_ok()
+            && memory.replace(slot, tentative, Entry { hash, word }.bits()).is_ok()
         {
             core::mem::forget(vacate);
             return Ok(Some(result));

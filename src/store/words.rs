@@ -87,12 +87,15 @@ pub trait Words: Sealed {
     /// Gives the key a slot, with the word that `first` makes from the count of resets.
     /// `None` is a lost race, or that `first` made none, and is to be tried again from `load`.
     ///
+    /// If any idle slot will do, `lot` gives a number to draw one by, which differs from call to call.
+    ///
     /// # Errors
     /// If every slot that the key could have is live.
     fn insert<T>(
         &self,
         _hash: u64,
         _is_idle: impl FnMut(u64) -> bool,
+        _lot: impl FnOnce() -> Option<u64>,
         _first: impl FnOnce(u64) -> Option<(u64, T)>,
     ) -> Result<Option<T>, Full> {
         Ok(None)

@@ -194,3 +194,12 @@ fn a_tables_keys_fall_idle_after_a_change_of_rule_too() {
         assert_eq!(table.live_keys(), 0);
     }
 }
+
+#[test]
+fn an_idle_cap_keeps_its_size_while_strangers_can_take_each_others_slots() {
+    let caps =
+        StaticKeyed::<u64, _, 1, _>::with_clock(Adaptive::new(1, 50), ManualClock::new(), Seed::new(1));
+    caps.key(0).restore(Status::new(20, 20, None), std::time::Duration::ZERO).unwrap();
+    (1..1_000).for_each(|key| drop(caps.key(key).try_acquire().unwrap()));
+    assert_eq!(caps.key(0).remaining(), 20);
+}
