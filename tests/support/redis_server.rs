@@ -6,8 +6,9 @@
 #[path = "relay.rs"]
 mod relay;
 
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::thread;
 use std::time::Duration;
@@ -28,8 +29,12 @@ pub struct Server {
 /// port 10,000 above it, which a cluster's node takes too.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let next =
-        || 10_000 + (std::process::id() % 12) as u16 * 800 + TAKEN.fetch_add(1, Ordering::Relaxed) % 800;
+    // A UDP socket on the first of 800 ports keeps them from any other test program, for as long as this one runs.
+    static RANGE: LazyLock<(u16, UdpSocket)> = LazyLock::new(|| {
+        let reserve = |first| Some((first, UdpSocket::bind(("127.0.0.1", first)).ok()?));
+        (10_000..19_600).step_by(800).find_map(reserve).expect("at most 12 test programs at a time")
+    });
+    let next = || RANGE.0 + TAKEN.fetch_add(1, Ordering::Relaxed) % 800;
     let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
     (0..1_000).map(|_| next()).find(|port| is_free(*port) && is_free(port + 10_000)).expect("a free port")
 }
