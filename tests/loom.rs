@@ -260,13 +260,31 @@ fn a_sliding_window_that_is_reset_as_a_segment_begins_keeps_no_older_unit() {
     });
 }
 
+/// loom finds some orders only when the reset is on the new thread, and some only when it is not.
 #[test]
-fn a_sliding_windows_reset_forgives_no_charge_that_it_made_room_for() {
+fn a_sliding_windows_reset_takes_effect_at_one_instant() {
+    for (cost, is_reset_spawned) in [(8, false), (8, true), (2, false), (2, true)] {
+        model(3, move |clock| {
+            let (window, _) = sliding(9, &clock);
+            let (claim, same) = (window.owned().cost(cost), window.clone());
+            let (charge, reset) = (move || passes(claim), move || same.reset());
+            let passed = if is_reset_spawned { race(reset, charge).1 } else { race(charge, reset).0 };
+            // Only a charge that had room before the reset may have been forgiven by it.
+            let used = 9 - window.remaining();
+            assert!(used == cost * passed || (used, cost) == (0, 2), "{used} of {cost}");
+        });
+    }
+}
+
+#[test]
+fn a_shorter_rule_reaches_the_earlier_units_though_a_racer_has_a_rule_of_its_own() {
     model(2, |clock| {
         let (window, _) = sliding(9, &clock);
-        let eight = window.owned().cost(8);
-        let (passed, _) = race(move || passes(eight), || window.reset());
-        assert_eq!(window.remaining(), 9 - 8 * passed);
+        clock.advance(MINUTE / 4);
+        let (same, own) = (window.clone(), SlidingWindow::new(Rate::per_minute(9)));
+        race(move || same.set_rule(SlidingWindow::new(Rate::per_second(9))), || passes(window.rule(own)));
+        clock.advance(Duration::from_millis(1_100));
+        assert!(window.remaining() >= 8);
     });
 }
 

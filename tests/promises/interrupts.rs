@@ -94,11 +94,12 @@ fn a_sliding_window_counts_each_unit_once_whatever_interrupts_the_start_of_a_seg
 #[test]
 fn a_table_that_is_reset_or_shortened_as_a_segment_begins_keeps_no_unit_too_long() {
     type Table = Keyed<u8, SlidingWindow, &'static Hooked>;
-    // The earlier reset leaves no cell as it was made.
+    // The cell that the call files into is one that an earlier reset has blanked.
     let with = |handler: fn(&Table)| {
         let set_up = |clock: &'static Hooked| {
             let table = Table::with_clock(sliding(MINUTE), 1, clock);
             passes(table.key(1), 1);
+            passes(table.key(1).rule(sliding(HOUR)), 1);
             table.reset_all();
             passes(table.key(1), 4);
             clock.time.set(20 * SECOND);
