@@ -79,7 +79,7 @@ pub struct Past(pub(crate) [u64; CELLS]);
 
 impl Past {
     fn segments(&self) -> impl Iterator<Item = Segment> {
-        self.0.iter().map(|cell| Segment::of(if *cell < BLANK { *cell } else { 0 }))
+        self.0.iter().map(|cell| Segment::of(if has_segment(*cell) { *cell } else { 0 }))
     }
 
     /// No fewer than the units that are out, and quicker to count: it does not ask which have come back. For a closed

@@ -264,7 +264,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             record.receipt.word = adjust(record.receipt.word);
             Some((record.receipt.word, record))
         };
-        let is_idle = |stored| rule.is_idle(self.state.bare(stored), now);
+        let is_idle = |stored| self.state.is_idle(rule, stored, now);
         match words.insert(self.spot.hash, is_idle, || R::EXPIRES.then(now), first)? {
             Some(record) => Ok(record),
             None => rarely(move || {

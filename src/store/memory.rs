@@ -40,7 +40,7 @@ pub trait Memory: Sealed + Sized {
     fn ring(&self, slot: usize) -> &[AtomicU64];
 
     /// What reads two buckets' tags, each with its first slot's in the lowest byte.
-    fn tags(&self, buckets: [usize; 2]) -> impl Fn() -> [u64; 2] + Copy;
+    fn tags(&self, buckets: [usize; 2]) -> impl Fn() -> [u64; 2];
 
     /// What gives a slot this tag.
     fn tag_setter(&self, slot: usize, tag: u8) -> impl FnOnce();
@@ -125,7 +125,7 @@ impl<const N: usize, G: Ring> Memory for Inline<N, G> {
         self.rings.get(slot).cells()
     }
 
-    fn tags(&self, buckets: [usize; 2]) -> impl Fn() -> [u64; 2] + Copy {
+    fn tags(&self, buckets: [usize; 2]) -> impl Fn() -> [u64; 2] {
         let of = |bucket| core::array::from_fn(|at| self.tags.get(bucket * BUCKET + at).load(Acquire));
         move || buckets.map(|bucket: usize| u64::from_le_bytes(of(bucket)))
     }
@@ -223,7 +223,7 @@ mod heap {
         }
 
         #[inline]
-        fn tags(&self, [left, right]: [usize; 2]) -> impl Fn() -> [u64; 2] + Copy {
+        fn tags(&self, [left, right]: [usize; 2]) -> impl Fn() -> [u64; 2] {
             let (left, right) = (&self.tags[left], &self.tags[right]);
             || [left.load(Acquire), right.load(Acquire)]
         }

@@ -72,14 +72,19 @@ impl<R: Rule, W> State<R, W> {
 
     /// A stored word without its mark, under whichever rule.
     #[inline]
-    pub(super) fn bare(&self, stored: u64) -> u64 {
+    fn bare(&self, stored: u64) -> u64 {
         if stored < MARK { stored } else { unmarked::<R>(stored, self.setting.changes()).0 }
     }
 
     /// Tells of a stored word whether it is idle, on one reading of the clock.
     pub(super) fn idle_test(&self, clock: &impl Clock) -> impl FnMut(u64) -> bool {
         let (rule, mut reading) = (self.rule(), Reading::default());
-        move |stored| rule.is_idle(self.bare(stored), || reading.of(clock))
+        move |stored| self.is_idle(&rule, stored, || reading.of(clock))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn is_idle(&self, rule: &R, stored: u64, now: impl FnOnce() -> u64) -> bool {
+        rule.is_idle(self.bare(stored), now)
     }
 
     #[inline]
