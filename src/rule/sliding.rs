@@ -228,3 +228,9 @@ impl Rule for SlidingWindow {
         }
     }
 }
+
+#[test]
+fn a_word_that_has_ended_keeps_its_slot_while_a_reset_clears_its_ring() {
+    let (rule, word) = (SlidingWindow::new(Rate::per_second(1)), Segment { end_ms: 1, units: 1 }.word());
+    assert_eq!([word, super::past::clearing(word)].map(|word| rule.is_idle(word, || MILLI)), [true, false]);
+}
