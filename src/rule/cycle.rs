@@ -14,7 +14,7 @@ const MAX_LIMIT: u64 = 1_000_000_000_000;
 const MAX_OWED: u64 = 1_040_000_000_000;
 const MINUTE: u64 = DAY / 1_440;
 const QUARTER: u64 = 15 * MINUTE;
-/// A month past the end of time, and the last that leaves the word's top bit to the store.
+/// A month past the end of time, and low enough to leave the store room for its mark.
 const LAST_QUARTER: u64 = 8_800_000;
 
 /// A budget that starts again by itself at midnight: each day, or on one day of each month.

@@ -256,8 +256,8 @@ pub enum Outcome {
 pub enum Carry {
     /// It need not: the word means the same under any rule.
     Nothing,
-    /// Exactly once, and before the new rule judges it. The rule leaves the word's top bit to the store, which
-    /// marks there whether that has happened.
+    /// Exactly once, and before the new rule judges it. The rule keeps its words below 2⁶³ − 2⁵³, and the store
+    /// marks in the rest whether that has happened.
     Once,
     /// At least once. The rule before does not matter to it.
     Repeatedly,

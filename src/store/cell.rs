@@ -1,10 +1,11 @@
 //! One word of a store, with the compare-and-swap loop that changes it.
 
-use super::state::{State, marked, unmarked};
+use super::mark::{marked, unmarked};
+use super::state::State;
 use super::words::{Found, Full, Spot, Words};
 use crate::atomic::Ordering::SeqCst;
 use crate::atomic::fence;
-use crate::clock::{Clock, now};
+use crate::clock::{Clock, Reading, now};
 use crate::cpu::{pause, rarely};
 use crate::rule::past::{CLOSED, is_clearing, is_closed};
 use crate::rule::{Carry, Rule, Snapshot};
@@ -85,9 +86,9 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 _ if setting.changes() != changes => continue,
                 (word, false) => word,
                 (word, true) => match setting.rule_after(changes - 1) {
+                    Some(before) => rule.carry(&before, word, || self.now()),
                     // The old rule is let go only when every word has been carried, so look again.
-                    None if words.load(self.spot) != Some(found) => continue,
-                    before => rule.carry(&before.unwrap_or(rule), word, || self.now()),
+                    None => continue,
                 },
             };
             return Some((found, View { word, slot: found.slot, rule, changes }));
@@ -149,9 +150,11 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 let (word, result) = step(View { word: R::fresh(resets), slot: 0, rule, changes });
                 Some((marked::<R>(word, changes), result))
             };
-            match self.state.words.insert(self.spot.hash, self.state.idle_test(self.clock), || None, first)? {
-                Some(result) => return Ok(result),
-                None => pause(),
+            let changes = self.state.setting.changes();
+            match self.state.words.insert(self.spot.hash, self.state.idle_test(self.clock), || None, first) {
+                Ok(Some(result)) => return Ok(result),
+                Err(Full) if self.state.setting.changes() == changes => return Err(Full),
+                _ => pause(),
             }
         }
     }
@@ -205,13 +208,20 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     pub(super) fn has_room(self) -> bool {
-        self.state.words.has_room(self.spot.hash, self.state.idle_test(self.clock))
+        loop {
+            let changes = self.state.setting.changes();
+            let has_room = self.state.words.has_room(self.spot.hash, self.state.idle_test(self.clock));
+            if self.state.setting.changes() == changes {
+                return has_room;
+            }
+        }
     }
 
     /// Resets the word, and tells whether that ended a live state.
     pub(super) fn reset(self) -> bool {
         self.state.words.count_reset();
-        let mut is_idle = self.state.idle_test(self.clock);
+        let (rule, mut reading) = (self.state.rule(), Reading::default());
+        let mut is_idle = |word| rule.is_idle(word, || reading.of(self.clock));
         let old =
             if R::HAS_PAST { self.clear_ring() } else { self.retry(|view| (R::reset(view.word), view.word)) };
         self.made_room();

@@ -7,8 +7,9 @@
 use core::cell::OnceCell;
 
 use super::cell::{Cell, View};
+use super::mark::marked;
 use super::ring;
-use super::state::{State, marked};
+use super::state::State;
 use super::words::{Found, Full, Words};
 use crate::atomic::IS_MICROCONTROLLER;
 use crate::clock::{Clock, Reading};
@@ -264,10 +265,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             record.receipt.word = adjust(record.receipt.word);
             Some((record.receipt.word, record))
         };
-        let is_idle = |stored| self.state.is_idle(rule, stored, now);
-        match words.insert(self.spot.hash, is_idle, || R::EXPIRES.then(now), first)? {
-            Some(record) => Ok(record),
-            None => rarely(move || {
+        // Until the first change, no word has a mark.
+        let is_idle = |stored| setting.is_unchanged() && rule.is_idle(stored, now);
+        match words.insert(self.spot.hash, is_idle, || R::EXPIRES.then(now), first) {
+            Ok(Some(record)) => Ok(record),
+            Err(Full) if setting.is_unchanged() => Err(Full.into()),
+            _ => rarely(move || {
                 pause();
                 self.acquire(terms, adjust, None)
             }),

@@ -15,6 +15,7 @@ mod key;
 mod keyed;
 mod late;
 mod limiter;
+mod mark;
 mod memory;
 mod partition;
 mod partitioning;

@@ -2,9 +2,9 @@
 //!
 //! A bucket's word is a time, and the same time is more units under a faster rule. A new rule that judged a word
 //! as the old one left it would admit too much or too little, and a table's words cannot all change at once. So
-//! the word's top bit says whether it was last written after an odd number of changes. Whoever finds the wrong
-//! bit carries the word over first, be that `set_rule` or a decision. And since every word changes, a decision
-//! that read the old rule loses its compare-and-swap and starts again.
+//! each word has a [mark](super::mark) of the change after which it was written. Whoever finds the last change's
+//! carries the word over first, be that `set_rule` or a decision. And since every word changes, a decision
+//! that read an old rule loses its compare-and-swap and starts again.
 
 use core::fmt;
 
@@ -12,14 +12,13 @@ use super::cell::Cell;
 use super::give_back::Ledger;
 #[cfg(feature = "std")]
 use super::hook::Hook;
+use super::mark::{marked, unmarked};
 use super::setting::{Busy, Setting};
 use super::words::{Spot, Words};
 use crate::atomic::Ordering::SeqCst;
 use crate::atomic::{AtomicU64, fence};
 use crate::clock::{Clock, Reading, now};
 use crate::rule::{Carry, Rule};
-
-const MARK: u64 = 1 << 63;
 
 /// A rule and the words that it judges: all of a store but its clock and its hasher.
 pub struct State<R: Rule, W> {
@@ -32,25 +31,6 @@ pub struct State<R: Rule, W> {
     pub(super) woke_at: AtomicU64,
     pub(super) setting: Setting<R>,
     pub(super) words: W,
-}
-
-/// Whether a store's words have a mark, after so many changes of its rule.
-#[inline]
-fn is_marked<R: Rule>(changes: u64) -> bool {
-    R::CARRY == Carry::Once && changes > 0
-}
-
-/// A word as it is stored after so many changes.
-#[inline]
-pub(super) fn marked<R: Rule>(word: u64, changes: u64) -> u64 {
-    // Only a bucket that owes until the clock's 292nd year is above the cap. The table has the two words above it.
-    if is_marked::<R>(changes) { word.min(MARK - 3) + changes % 2 * MARK } else { word }
-}
-
-/// A stored word without its mark, and whether it has yet to be carried over the last of so many changes.
-#[inline]
-pub(super) fn unmarked<R: Rule>(stored: u64, changes: u64) -> (u64, bool) {
-    if is_marked::<R>(changes) { (stored % MARK, stored / MARK != changes % 2) } else { (stored, false) }
 }
 
 impl<R: Rule, W> State<R, W> {
@@ -70,21 +50,14 @@ impl<R: Rule, W> State<R, W> {
         self.setting.current().0
     }
 
-    /// A stored word without its mark, under whichever rule.
-    #[inline]
-    fn bare(&self, stored: u64) -> u64 {
-        if stored < MARK { stored } else { unmarked::<R>(stored, self.setting.changes()).0 }
-    }
-
-    /// Tells of a stored word whether it is idle, on one reading of the clock.
+    /// Tells of a stored word whether it is idle, on one reading of the clock. It can err if the rule changes meanwhile.
     pub(super) fn idle_test(&self, clock: &impl Clock) -> impl FnMut(u64) -> bool {
         let (rule, mut reading) = (self.rule(), Reading::default());
-        move |stored| self.is_idle(&rule, stored, || reading.of(clock))
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn is_idle(&self, rule: &R, stored: u64, now: impl FnOnce() -> u64) -> bool {
-        rule.is_idle(self.bare(stored), now)
+        move |stored| {
+            // An empty slot has no mark.
+            let word = if stored == 0 { 0 } else { unmarked::<R>(stored, self.setting.changes()).0 };
+            rule.is_idle(word, || reading.of(clock))
+        }
     }
 
     #[inline]
@@ -146,8 +119,9 @@ impl<R: Rule, W: Words> State<R, W> {
                 Cell { state: self, clock, spot: Spot::of(hash) }.clear_ring();
                 return stored;
             }
-            let word = self.bare(stored);
-            stored - word + R::reset(word)
+            let changes = self.setting.changes();
+            let (word, is_behind) = unmarked::<R>(stored, changes);
+            marked::<R>(R::reset(word), changes - u64::from(is_behind))
         });
         self.made_room(None, clock);
     }

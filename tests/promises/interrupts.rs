@@ -270,3 +270,83 @@ fn an_undo_after_a_racers_refund_leaves_a_bucket_not_a_nanosecond_fuller_than_if
         assert_eq!(is_no_fuller, [true], "{count} a second, from {start}");
     }
 }
+
+const fn bucket(per_second: u64) -> Gcra {
+    Gcra::new(Rate::per_second(per_second), 100)
+}
+
+type Buckets = Keyed<u8, Gcra, &'static Hooked>;
+
+/// Makes a table whose rate has been set so many times, last to 100 a second, and in which key 1 has used some units.
+fn buckets(changes: u64, used: u64) -> impl Fn(&'static Hooked) -> Buckets {
+    move |clock| {
+        let table = Keyed::with_clock(bucket(100 + changes), 9, clock);
+        (0..changes).rev().for_each(|left| table.set_rule(bucket(100 + left)));
+        table.key(1).try_acquire().unwrap().refund();
+        table.key(1).cost(used).try_acquire().unwrap();
+        table
+    }
+}
+
+#[test]
+fn a_charge_is_counted_in_the_last_rules_units_though_two_changes_leave_its_word_as_it_was() {
+    let calls: [fn(&Buckets); 2] = [
+        |table| assert_eq!(passes(table.key(1).cost(30), 1), 1),
+        |table| table.key(1).cost(30).charge().unwrap(),
+    ];
+    let slow_down: fn(&Buckets) = |table| [7, 10].into_iter().for_each(|rate| table.set_rule(bucket(rate)));
+    // Five units at 100 a second are as long as fifty at 1,000.
+    let speed_up: fn(&Buckets) = |table| {
+        [7, 1_000].into_iter().for_each(|rate| table.set_rule(bucket(rate)));
+        table.key(1).cost(45).try_acquire().unwrap();
+    };
+    for changes in 0..3 {
+        for call in calls {
+            let remaining = |used, handler| {
+                outcomes(buckets(changes, used), call, handler, |table, _| table.key(1).remaining())
+            };
+            assert_eq!((remaining(0, slow_down), remaining(5, speed_up)), (vec![70], vec![20]));
+        }
+    }
+}
+
+#[test]
+fn a_change_of_rate_that_is_finished_and_taken_back_meanwhile_leaves_the_units_as_they_were() {
+    let after_one_more = |table: &Buckets, _: &_| (table.set_rule(bucket(1)), table.key(1).remaining()).1;
+    for changes in 0..3 {
+        let [call, handler]: [fn(&Buckets); 2] =
+            [|table| table.set_rule(bucket(10)), |table| table.set_rule(bucket(100))];
+        assert_eq!(outcomes(buckets(changes, 60), call, handler, after_one_more), [40]);
+    }
+}
+
+#[test]
+fn a_window_that_opens_while_its_period_is_changed_twice_ends_by_the_last() {
+    let window = |period| FixedWindow::new(Rate::new(1, period));
+    let waits = outcomes(
+        |clock| (Limiter::with_clock(window(HOUR), clock), [MINUTE, SECOND].map(window)),
+        |(limiter, _)| assert_eq!(passes(limiter, 1), 1),
+        |(limiter, rules)| rules.iter().for_each(|rule| limiter.set_rule(*rule)),
+        |(limiter, _), _| refusal(limiter).1,
+    );
+    assert_eq!(waits, [Some(SECOND)]);
+}
+
+#[test]
+fn a_new_key_gets_a_tables_one_idle_slot_though_the_rule_changes_during_the_search() {
+    for idle in 0..16 {
+        let set_up = |clock| {
+            let table = StaticKeyed::<u8, _, 1, _>::with_clock(bucket(100), clock, Seed::new(1));
+            let permits = Vec::from_iter((0..16).map(|key| table.key(key).try_acquire().unwrap()));
+            permits.into_iter().nth(idle).refund();
+            table
+        };
+        let live = outcomes(
+            set_up,
+            |table| assert_eq!(passes(table.key(16), 1), 1),
+            |table| table.set_rule(bucket(10)),
+            |table, _| table.live_keys(),
+        );
+        assert_eq!(live, [16]);
+    }
+}

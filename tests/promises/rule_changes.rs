@@ -203,22 +203,45 @@ fn a_decision_that_interrupts_a_change_finds_its_key_carried_over() {
     assert!((0..9).all(|key| TABLE.key(key).remaining() == 10));
 }
 
+/// Does `work` while two threads keep setting other rates.
+fn while_rates_change<T>(set_rate: impl Fn(u64) + Sync, work: impl FnOnce() -> T) -> T {
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for rates in [[1_000, 2], [5, 100]] {
+            let changes = rates.into_iter().cycle().take(1_000_000).take_while(|_| !is_done.load(SeqCst));
+            scope.spawn(|| changes.for_each(&set_rate));
+        }
+        let result = work();
+        is_done.store(true, SeqCst);
+        result
+    })
+}
+
+fn sum_of_two_threads(work: impl Fn() -> u64 + Sync) -> u64 {
+    thread::scope(|scope| [scope.spawn(&work), scope.spawn(&work)].map(|thread| thread.join().unwrap()))
+        .iter()
+        .sum()
+}
+
 #[test]
 fn slow_while_time_stands_still_racing_changes_of_rate_neither_give_nor_take_a_unit() {
     const KEYS: u64 = 2_000;
     let table = Keyed::<u64, _, _>::with_clock(bucket(1, 50), KEYS as usize, ManualClock::new());
-    let is_done = AtomicBool::new(false);
-    let admitted: u64 = thread::scope(|scope| {
-        for rates in [[1_000, 2], [5, 100]] {
-            let changes = rates.into_iter().cycle().take(1_000_000).take_while(|_| !is_done.load(SeqCst));
-            scope.spawn(|| changes.for_each(|rate| table.set_rule(bucket(rate, 50))));
-        }
-        let flood = || (0..30 * KEYS).map(|n| passes(table.key(n / 5 % KEYS), 1)).sum::<u64>();
-        let admitted = [scope.spawn(flood), scope.spawn(flood)].map(|thread| thread.join());
-        is_done.store(true, SeqCst);
-        admitted.into_iter().map(Result::unwrap).sum()
-    });
+    let flood = || (0..30 * KEYS).map(|n| passes(table.key(n / 5 % KEYS), 1)).sum();
+    let admitted = while_rates_change(|rate| table.set_rule(bucket(rate, 50)), || sum_of_two_threads(flood));
     assert_eq!(admitted, 50 * KEYS);
+}
+
+#[test]
+fn slow_racing_changes_of_rate_never_hide_a_tables_one_idle_slot() {
+    let table = StaticKeyed::<u64, _, 1, _>::with_clock(bucket(1, 1), ManualClock::new(), Seed::new(1));
+    (0..15).for_each(|key| assert_eq!(passes(table.key(key), 1), 1));
+    let set_rate = |rate| table.set_rule(bucket(rate, 1));
+    let take_it =
+        || (15..50_015).map(|key| (passes(table.key(key), 1), table.key(key).reset()).0).sum::<u64>();
+    assert_eq!(while_rates_change(set_rate, take_it), 50_000);
+    let see_it = || (0..200_000).map(|n| table.key(u64::MAX - n).remaining()).sum();
+    assert_eq!(while_rates_change(set_rate, || sum_of_two_threads(see_it)), 400_000);
 }
 
 #[test]

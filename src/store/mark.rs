@@ -1,0 +1,88 @@
+//! How a stored word says under which of its store's rules it was written.
+//!
+//! Its top bit says whether that was after an odd number of changes, which tells a word that has been carried over from
+//! one that is a change behind. None is further behind, since a change begins only when the last is finished.
+//!
+//! That bit alone would not do. A thread can stall between its load and its swap for two changes, which may leave the
+//! word just as it was, and would then write one rule's units under another. So each change also adds a random offset
+//! of its own to the words, and what was stored comes back only by a chance of one in 2⁵². Being added, it leaves the
+//! words in order, which is how a table ranks its idle slots.
+
+use super::hasher::spread;
+use crate::rule::{Carry, Rule};
+
+const MARK: u64 = 1 << 63;
+const OFFSETS: u64 = 1 << 52;
+/// It leaves room for any offset, and for the two words that a table keeps for itself. Only a bucket that owes past its
+/// clock's 292nd year is above it.
+const LAST_WORD: u64 = MARK - OFFSETS - 2;
+
+/// Zero before the first change.
+#[inline]
+fn offset(changes: u64) -> u64 {
+    spread(changes) % OFFSETS
+}
+
+/// Whether a store's words have a mark, after so many changes of its rule.
+#[inline]
+fn is_marked<R: Rule>(changes: u64) -> bool {
+    R::CARRY == Carry::Once && changes > 0
+}
+
+/// A word as it is stored after so many changes.
+#[inline]
+pub(super) fn marked<R: Rule>(word: u64, changes: u64) -> u64 {
+    if is_marked::<R>(changes) { word.min(LAST_WORD) + (offset(changes) + changes % 2 * MARK) } else { word }
+}
+
+/// A stored word without its mark, and whether it has yet to be carried over the last of so many changes.
+///
+/// If a change has begun since the word was loaded, this may give nonsense. But then the word has been replaced, so a
+/// swap of it fails.
+#[inline]
+pub(super) fn unmarked<R: Rule>(stored: u64, changes: u64) -> (u64, bool) {
+    let written_after = |changes| stored.wrapping_sub(offset(changes)) % MARK;
+    if !is_marked::<R>(changes) {
+        (stored, false)
+    } else if stored / MARK == changes % 2 {
+        (written_after(changes), false)
+    } else {
+        (written_after(changes - 1), true)
+    }
+}
+
+#[test]
+fn a_marked_word_reads_back_across_a_change_and_is_below_a_tables_own_words() {
+    use crate::rule::Gcra;
+    assert_eq!(LAST_WORD + (OFFSETS - 1) + MARK, u64::MAX - 2);
+    for changes in 0..1_000 {
+        for word in [0, 1, LAST_WORD] {
+            let read = [0, 1].map(|more| unmarked::<Gcra>(marked::<Gcra>(word, changes), changes + more));
+            assert_eq!(read, [(word, false), (word, true)]);
+        }
+    }
+}
+
+#[test]
+fn a_new_key_that_the_first_change_interrupts_does_not_take_a_marked_word_for_an_idle_one() {
+    use crate::{Clock, FixedWindow, Rate, Reason, Seed, StaticKeyed};
+    use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    struct Interrupting;
+    static IS_ARMED: AtomicBool = AtomicBool::new(false);
+    static TABLE: StaticKeyed<u8, FixedWindow, 1, Interrupting> =
+        StaticKeyed::with_clock(FixedWindow::new(Rate::per_hour(1)), Interrupting, Seed::new(1));
+    impl Clock for Interrupting {
+        fn now_nanos(&self) -> u64 {
+            if IS_ARMED.swap(false, Relaxed) {
+                TABLE.set_rule(FixedWindow::new(Rate::per_hour(2)));
+            }
+            0
+        }
+    }
+    // With the offset added, a count of so many looks like none.
+    let used = offset(1).wrapping_neg() % (1 << 20);
+    (0..16).for_each(|key| TABLE.key(key).cost(used).charge().unwrap());
+    IS_ARMED.store(true, Relaxed);
+    assert_eq!(TABLE.key(16).try_acquire().unwrap_err().reason(), Reason::TableFull);
+}
