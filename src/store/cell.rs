@@ -67,8 +67,10 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         let changes = setting.changes();
         let found = words.reload(self.spot.hash, slot)?;
         let (word, is_behind) = unmarked::<R>(found.word, changes);
-        let view = View { word, slot, rule: setting.rule_after(changes)?, changes };
-        (!is_behind && !Self::is_clearing(found) && setting.changes() == changes).then_some((found, view))
+        if is_behind || Self::is_clearing(found) {
+            return None;
+        }
+        Some((found, View { word, slot, rule: setting.rule_in_force(changes)?, changes }))
     }
 
     /// The word, if its key has one, as the rule in force keeps it.

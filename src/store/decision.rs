@@ -16,7 +16,7 @@ use crate::clock::{Clock, Reading};
 use crate::cpu::{finish_loads, pause, rarely};
 use crate::refusal::Refusal;
 use crate::rule::past::Segment;
-use crate::rule::{Past, Receipt, Rule};
+use crate::rule::{Carry, Past, Receipt, Rule};
 use crate::status::Status;
 
 /// A wait shorter than this may be no more than a stale reading of the clock. Across cores the time-stamp
@@ -265,8 +265,9 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             record.receipt.word = adjust(record.receipt.word);
             Some((record.receipt.word, record))
         };
-        // Until the first change, no word has a mark.
-        let is_idle = |stored| setting.is_unchanged() && rule.is_idle(stored, now);
+        // After a change the word may have a mark, and only seem idle.
+        let is_idle =
+            |stored| (R::CARRY != Carry::Once || setting.is_unchanged()) && rule.is_idle(stored, now);
         match words.insert(self.spot.hash, is_idle, || R::EXPIRES.then(now), first) {
             Ok(Some(record)) => Ok(record),
             Err(Full) if setting.is_unchanged() => Err(Full.into()),

@@ -216,7 +216,8 @@ impl Hasher for Sum<'_> {
     }
 }
 
-const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+/// 2⁶⁴ over the golden ratio, whose multiples lie as far apart as any number's can.
+pub(super) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Spreads any pattern in a hash over both its halves, which pick a key's two buckets. It is one to one,
 /// so it adds no collision.

@@ -4,23 +4,23 @@
 //! one that is a change behind. None is further behind, since a change begins only when the last is finished.
 //!
 //! That bit alone would not do. A thread can stall between its load and its swap for two changes, which may leave the
-//! word just as it was, and would then write one rule's units under another. So each change also adds a random offset
-//! of its own to the words, and what was stored comes back only by a chance of one in 2⁵². Being added, it leaves the
-//! words in order, which is how a table ranks its idle slots.
+//! word just as it was, and would then write one rule's units under another. So each change also adds a 52-bit offset
+//! of its own, and what was stored comes back only if the word has moved by exactly the difference of two offsets. Being
+//! added, the offset leaves the words in order, which is how a table ranks its idle slots.
 
-use super::hasher::spread;
+use super::hasher::GOLDEN;
 use crate::rule::{Carry, Rule};
 
-const MARK: u64 = 1 << 63;
-const OFFSETS: u64 = 1 << 52;
+const TOP_BIT: u64 = 1 << 63;
+const OFFSET_BITS: u32 = 52;
 /// It leaves room for any offset, and for the two words that a table keeps for itself. Only a bucket that owes past its
 /// clock's 292nd year is above it.
-const LAST_WORD: u64 = MARK - OFFSETS - 2;
+const LAST_WORD: u64 = TOP_BIT - (1 << OFFSET_BITS) - 2;
 
-/// Zero before the first change.
+/// What is added to a word after so many changes, and zero before the first.
 #[inline]
-fn offset(changes: u64) -> u64 {
-    spread(changes) % OFFSETS
+fn mark(changes: u64) -> u64 {
+    changes % 2 * TOP_BIT + (changes.wrapping_mul(GOLDEN) >> (64 - OFFSET_BITS))
 }
 
 /// Whether a store's words have a mark, after so many changes of its rule.
@@ -32,7 +32,7 @@ fn is_marked<R: Rule>(changes: u64) -> bool {
 /// A word as it is stored after so many changes.
 #[inline]
 pub(super) fn marked<R: Rule>(word: u64, changes: u64) -> u64 {
-    if is_marked::<R>(changes) { word.min(LAST_WORD) + (offset(changes) + changes % 2 * MARK) } else { word }
+    if is_marked::<R>(changes) { word.min(LAST_WORD) + mark(changes) } else { word }
 }
 
 /// A stored word without its mark, and whether it has yet to be carried over the last of so many changes.
@@ -41,20 +41,19 @@ pub(super) fn marked<R: Rule>(word: u64, changes: u64) -> u64 {
 /// swap of it fails.
 #[inline]
 pub(super) fn unmarked<R: Rule>(stored: u64, changes: u64) -> (u64, bool) {
-    let written_after = |changes| stored.wrapping_sub(offset(changes)) % MARK;
     if !is_marked::<R>(changes) {
-        (stored, false)
-    } else if stored / MARK == changes % 2 {
-        (written_after(changes), false)
-    } else {
-        (written_after(changes - 1), true)
+        return (stored, false);
+    }
+    match stored.wrapping_sub(mark(changes)) {
+        word @ ..=LAST_WORD => (word, false),
+        _ => (stored.wrapping_sub(mark(changes - 1)), true),
     }
 }
 
 #[test]
 fn a_marked_word_reads_back_across_a_change_and_is_below_a_tables_own_words() {
     use crate::rule::Gcra;
-    assert_eq!(LAST_WORD + (OFFSETS - 1) + MARK, u64::MAX - 2);
+    assert_eq!(LAST_WORD + TOP_BIT + (u64::MAX >> (64 - OFFSET_BITS)), u64::MAX - 2);
     for changes in 0..1_000 {
         for word in [0, 1, LAST_WORD] {
             let read = [0, 1].map(|more| unmarked::<Gcra>(marked::<Gcra>(word, changes), changes + more));
@@ -81,7 +80,7 @@ fn a_new_key_that_the_first_change_interrupts_does_not_take_a_marked_word_for_an
         }
     }
     // With the offset added, a count of so many looks like none.
-    let used = offset(1).wrapping_neg() % (1 << 20);
+    let used = mark(1).wrapping_neg() % (1 << 20);
     (0..16).for_each(|key| TABLE.key(key).cost(used).charge().unwrap());
     IS_ARMED.store(true, Relaxed);
     assert_eq!(TABLE.key(16).try_acquire().unwrap_err().reason(), Reason::TableFull);

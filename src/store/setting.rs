@@ -67,14 +67,26 @@ impl<R: Rule> Setting<R> {
     /// The rule after so many changes, unless its copy has been taken for a later one.
     #[inline]
     pub(super) fn rule_after(&self, changes: u64) -> Option<R> {
+        self.rule_if(changes, || changes == 0 || self.version.load(Acquire) <= (changes + 1) * STEP)
+    }
+
+    /// The rule after so many changes, if there has been no more since they were counted.
+    #[inline]
+    pub(super) fn rule_in_force(&self, changes: u64) -> Option<R> {
+        self.rule_if(changes, || self.changes() == changes)
+    }
+
+    /// Reads the rule after so many changes, and then asks whether its copy has held.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn rule_if(&self, changes: u64, has_held: impl FnOnce() -> bool) -> Option<R> {
         if changes == 0 {
-            return Some(self.first);
+            return has_held().then_some(self.first);
         }
         let copy = self.copies[changes as usize % 2].cells();
         let figures = core::array::from_fn(|at| copy.get(at).map_or(0, |figure| figure.load(Relaxed)));
         // Pairs with the fence in `replace`: whoever read a newer figure also reads the newer version.
         fence(Acquire);
-        (self.version.load(Acquire) <= (changes + 1) * STEP).then(|| R::from_figures(figures))
+        has_held().then(|| R::from_figures(figures))
     }
 
     /// The rule in force, and how many changes led to it.
