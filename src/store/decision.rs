@@ -217,13 +217,16 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         Ok(record)
     }
 
-    /// A sliding window's word has no mark, and a charge that moved its end may have done so under an old rule.
+    /// A sliding window's word and a breaker's have no mark. A charge that moved the window's end, or that took a probe's
+    /// place, may have done so under an old rule.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn after_commit(self, terms: Terms<R>, Record { before, receipt, changes, .. }: Record) {
-        if R::HAS_PAST
-            && terms.rule.is_none()
-            && Segment::of(before).end_ms != Segment::of(receipt.word).end_ms
-        {
+        let has_set_a_time = if R::HAS_PAST {
+            Segment::of(before).end_ms != Segment::of(receipt.word).end_ms
+        } else {
+            R::CARRY == Carry::Repeatedly && R::holds_room(receipt.word) && receipt.word != before
+        };
+        if has_set_a_time && terms.rule.is_none() {
             rarely(move || self.carry_if_changed(changes));
         }
     }

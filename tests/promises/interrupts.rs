@@ -131,6 +131,22 @@ fn a_first_charge_or_a_trip_that_a_shorter_rule_interrupts_is_cut_to_it() {
 }
 
 #[test]
+fn a_probe_that_a_shorter_rule_interrupts_keeps_its_place_no_longer_than_that_rule_says() {
+    let waits = outcomes(
+        |clock| {
+            let breaker = Limiter::with_clock(Breaker::new(1, HOUR).probes(1), clock);
+            breaker.trip();
+            clock.time.set(HOUR);
+            breaker
+        },
+        |breaker| std::mem::forget(breaker.try_acquire().unwrap()),
+        |breaker| breaker.set_rule(Breaker::new(1, MINUTE).probes(1)),
+        |breaker, _| refusal(breaker).1,
+    );
+    assert_eq!(waits, [Some(MINUTE)]);
+}
+
+#[test]
 fn a_change_of_rule_reaches_a_key_that_is_charged_while_it_is_being_changed() {
     let set_up = |clock| {
         let table = Keyed::<u8, _, _>::with_clock(sliding(HOUR), 1, clock);
