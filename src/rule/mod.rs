@@ -273,7 +273,7 @@ pub trait Divisible: Rule {
     fn part(&self, share: Share) -> Result<Self, ConfigError>;
 
     /// Brings a part's word into step with its whole's, when both have just been charged `cost`.
-    fn follow(part: u64, _whole: u64, _cost: u64) -> u64 {
+    fn follow(part: u64, _whole: impl FnOnce() -> u64, _cost: u64) -> u64 {
         part
     }
 }

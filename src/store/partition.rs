@@ -116,6 +116,19 @@ impl<S: Plain<Rule: Divisible>> Partition<S> {
         Cell { state: &self.part, ..cell(&self.whole, self.part.words.spot(in_whole.hash)) }
     }
 
+    /// What brings the part's word into step with the one that a charge left in the whole, after so many changes of rule.
+    /// A later change may have cut that word short, so then it is read again.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn follower(&self, spot: Spot, charged: u64, changes: u64, cost: u64) -> impl Fn(u64) -> u64 {
+        let whole = move || {
+            if self.whole.parts().0.setting.changes() == changes {
+                return charged;
+            }
+            rarely(move || cell(&self.whole, spot).load().map_or(0, |(_, view)| view.word))
+        };
+        move |part| S::Rule::follow(part, whole, cost)
+    }
+
     /// What a claim's terms are for the part.
     #[inline]
     fn for_part(&self, terms: Terms<S::Rule>) -> Result<Terms<S::Rule>, Refusal> {
@@ -167,7 +180,7 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
         let whole = self.whole.commit(at.spot, terms, plan.0)?;
         let Some(plan) = plan.1 else { return Ok((whole, None)) };
         let undo = OnDrop(move || rarely(move || self.whole.end(at.spot, terms, whole, End::Undo)));
-        let follow = move |part| S::Rule::follow(part, whole.receipt.word, terms.cost);
+        let follow = self.follower(at.spot, whole.receipt.word, whole.changes, terms.cost);
         let part =
             self.part_cell(at.spot).commit(self.for_part(terms)?, plan, follow).map_err(Refusal::of_share)?;
         core::mem::forget(undo);
@@ -186,9 +199,10 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
     }
 
     fn owe(&self, at: Side, terms: Terms<S::Rule>) -> Result<(), Refusal> {
+        let changes = self.whole.parts().0.setting.changes();
         let whole = cell(&self.whole, at.spot).owe(terms, |word| word)?;
         if let Some(Ok(terms)) = at.has_part.then(|| self.for_part(terms)) {
-            let follow = |part| S::Rule::follow(part, whole, terms.cost);
+            let follow = self.follower(at.spot, whole, changes, terms.cost);
             self.part_cell(at.spot).owe(terms, follow).map_err(|full| Refusal::from(full).of_share())?;
         }
         Ok(())

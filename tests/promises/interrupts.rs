@@ -247,6 +247,24 @@ fn a_part_that_loses_a_race_still_ends_with_its_whole() {
 }
 
 #[test]
+fn a_part_that_a_shorter_rule_interrupts_still_ends_with_its_whole() {
+    type Table = Partition<Keyed<u8, FixedWindow, &'static Hooked>>;
+    let with = |call: fn(&Table)| {
+        outcomes(
+            |clock| {
+                Keyed::with_clock(FixedWindow::new(Rate::per_hour(10)), 9, clock)
+                    .partition(Share::percent(50))
+            },
+            call,
+            |table| table.set_rule(FixedWindow::new(Rate::per_minute(10))).unwrap(),
+            |table, clock| remaining_at(table.part().key(1), clock, [59, 60]),
+        )
+    };
+    let acquired = with(|table| assert_eq!(passes(table.part().key(1), 1), 1));
+    assert_eq!([acquired, with(|table| table.part().key(1).charge().unwrap())], [[[4, 5]]; 2]);
+}
+
+#[test]
 fn a_batch_that_was_refused_asks_for_less_though_a_racer_has_made_room() {
     let set_up = |clock| {
         let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 8), clock);
