@@ -217,6 +217,9 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 }
                 None if is_closed(view.word) => {
                     self.reopen(found, rule, now);
+                    if terms.rule.is_none() {
+                        self.carry_if_changed(view.changes);
+                    }
                     false
                 }
                 None => {

@@ -265,6 +265,31 @@ fn a_part_that_a_shorter_rule_interrupts_still_ends_with_its_whole() {
 }
 
 #[test]
+fn a_segment_that_a_refund_begins_as_a_shorter_rule_is_set_is_cut_to_it() {
+    type Window = &'static Limiter<SlidingWindow, &'static Hooked>;
+    let set_up = |clock: &'static Hooked| {
+        let window = leak(Limiter::with_clock(sliding(MINUTE), clock));
+        window.try_acquire().unwrap();
+        let permit = window.try_acquire().ok();
+        clock.time.set(20 * SECOND);
+        (window, Cell::new(permit), clock)
+    };
+    // The call has closed the word when the refund finds it, and the refund is interrupted in its turn.
+    let refund = |(window, permit, clock): &(Window, Cell<Option<Permit<Window>>>, &Hooked)| {
+        let window = *window;
+        clock.handler.set(Some(Box::new(move || window.set_rule(sliding(50 * SECOND)))));
+        permit.take().refund();
+    };
+    let remaining = outcomes(
+        set_up,
+        |(window, ..)| assert_eq!(passes(window.cost(3), 1), 1),
+        refund,
+        |(window, ..), clock| remaining_at(*window, clock, [69, 70]),
+    );
+    assert_eq!(remaining, [[17, 20]]);
+}
+
+#[test]
 fn a_batch_that_was_refused_asks_for_less_though_a_racer_has_made_room() {
     let set_up = |clock| {
         let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 8), clock);
