@@ -149,8 +149,8 @@ impl<M: Memory> Table<M> {
         (0, TENTATIVE)
     }
 
-    /// The first slot that was never used, in whichever of the key's buckets has more. Slots are first used in order, so
-    /// the tags tell. One that a racer has just taken has no tag yet.
+    /// The first of the slots at the end of a bucket that were never used, in whichever of the key's two has more. The tags
+    /// tell, except that a slot that a racer has just taken has none yet.
     #[cfg_attr(not(any(debug_assertions, target_os = "none")), inline(always))]
     fn unused(&self, hash: u64) -> Option<usize> {
         let buckets = self.buckets(hash);
@@ -162,8 +162,9 @@ impl<M: Memory> Table<M> {
 
     /// The slot for a new key as `prepare` gives it, with what it holds.
     ///
-    /// Keys stay evenly spread because each goes to the emptier of its two buckets. But a bucket with a slot that was
-    /// never used, or with half of its slots idle, is far from full, and so will do without a look at the rest.
+    /// Keys stay evenly spread because each goes to the emptier of its two buckets. But a bucket that has half of its
+    /// slots unused or idle is far from full, and so will do without a look at the rest. One unused slot is not enough: the
+    /// other seven may be live, and buckets that were filled so would refuse keys within the table's capacity.
     ///
     /// A slot that was never used, or is drawn by lot, is prepared before it is read. Little is then left to do once its
     /// line arrives, and the processor can run on to the caller's next key meanwhile.
@@ -175,28 +176,36 @@ impl<M: Memory> Table<M> {
         lot: impl FnOnce() -> Option<u64>,
         prepare: impl Fn(usize) -> S,
     ) -> Option<(S, Entry)> {
-        if let Some(slot) = self.unused(hash)
+        const HALF: usize = BUCKET / 2;
+        let unused = self.unused(hash);
+        if let Some(slot) = unused.filter(|slot| slot % BUCKET <= HALF)
             && let prepared = prepare(slot)
             && self.read(slot).hash == 0
         {
             return Some((prepared, Entry::of(0)));
         }
-        const HALF: usize = BUCKET / 2;
         let (buckets, choice) = (self.buckets(hash), hash as usize >> 8);
-        let first = buckets[choice % 2] * BUCKET + choice / 2 % 2 * HALF;
+        let first = match unused {
+            Some(slot) => slot - slot % BUCKET,
+            None => buckets[choice % 2] * BUCKET + choice / 2 % 2 * HALF,
+        };
         let drawn = lot().map(|lot| (spread(lot ^ hash) >> 32) as usize % HALF);
-        let prepared = drawn.map(|at| prepare(first + at));
+        let prepared = unused.or(drawn.map(|at| first + at)).map(&prepare);
         let slot = |at| self.memory.slot(first + (at ^ drawn.unwrap_or(0)));
-        let mut entries = [Entry::of(0); HALF];
+        let (mut entries, mut is_half_idle) = ([Entry::of(0); HALF], true);
         for (entry, slot) in entries.iter_mut().zip([slot(0), slot(1), slot(2), slot(3)]) {
             *entry = Entry::of(self.memory.read(slot));
-            if !(entry.is_settled() && is_idle(entry.word)) {
-                let (slot, idle) = rarely(move || self.scarce_vacancy(hash, is_idle))?;
-                return Some((prepare(slot), idle));
+            is_half_idle = entry.is_settled() && is_idle(entry.word);
+            if !is_half_idle {
+                break;
             }
         }
+        if !is_half_idle || unused.is_some_and(|slot| self.read(slot).hash != 0) {
+            let (slot, idle) = rarely(move || self.scarce_vacancy(hash, is_idle))?;
+            return Some((prepare(slot), idle));
+        }
         if let Some(prepared) = prepared {
-            return Some((prepared, entries[0]));
+            return Some((prepared, if unused.is_some() { Entry::of(0) } else { entries[0] }));
         }
         let (_, at) = oldest(hash, &entries, |_| true);
         Some((prepare(first + at), entries[at]))

@@ -51,6 +51,17 @@ fn a_table_stays_whole_when_keys_come_and_go_one_at_a_time() {
 }
 
 #[test]
+fn slow_a_young_table_holds_its_keys_though_half_stay_and_the_rest_go_at_once() {
+    const KEYS: usize = 20_000;
+    let table = Keyed::<u64, _, _>::with_hasher(InFlight::new(1), KEYS, ManualClock::new(), Seed::new(1));
+    let mut random = fastrand::Rng::with_seed(1);
+    let slots = (0..).map(|key| table.key(key).try_acquire().unwrap());
+    let _held = Vec::from_iter(slots.filter(|_| random.bool()).take(KEYS - 1));
+    let refused = (1 << 32..).take(500_000).filter(|key| table.key(*key).check().is_err());
+    assert_eq!(refused.count(), 0);
+}
+
+#[test]
 fn a_static_table_holds_its_keys_and_has_as_many_slots_as_its_size_says() {
     fn slots<const N: usize>() -> usize {
         let table = StaticKeyed::<usize, _, N, _>::with_clock(ONCE, ManualClock::new(), Seed::new(N as u128));
@@ -202,4 +213,14 @@ fn an_idle_cap_keeps_its_size_while_strangers_can_take_each_others_slots() {
     caps.key(0).restore(Status::new(20, 20, None), std::time::Duration::ZERO).unwrap();
     (1..1_000).for_each(|key| drop(caps.key(key).try_acquire().unwrap()));
     assert_eq!(caps.key(0).remaining(), 20);
+}
+
+#[test]
+fn idle_caps_keep_their_sizes_in_a_table_that_has_seen_no_more_keys_than_its_capacity() {
+    let caps = Keyed::<u64, _, _>::with_hasher(Adaptive::new(1, 50), 5_000, ManualClock::new(), Seed::new(1));
+    let _busy = Vec::from_iter((0..5_000).map(|key| {
+        caps.key(key).restore(Status::new(20, 20, None), std::time::Duration::ZERO).unwrap();
+        (key % 4 == 0).then(|| caps.key(key).try_acquire().unwrap())
+    }));
+    assert!((0..5_000).all(|key| caps.key(key).status().limit == 20));
 }
