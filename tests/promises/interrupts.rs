@@ -10,10 +10,10 @@ use catraca::*;
 use crate::{HOUR, MINUTE, SECOND, passes, refusal};
 
 #[derive(Default)]
-struct Hooked {
-    time: ManualClock,
-    readings_before: Cell<u32>,
-    handler: Cell<Option<Box<dyn FnOnce()>>>,
+pub struct Hooked {
+    pub time: ManualClock,
+    pub readings_before: Cell<u32>,
+    pub handler: Cell<Option<Box<dyn FnOnce()>>>,
 }
 
 impl Clock for Hooked {

@@ -36,6 +36,7 @@ mod races;
 mod ratio;
 mod recovery;
 mod rule_changes;
+mod serial;
 mod several;
 mod shadow;
 mod shared;

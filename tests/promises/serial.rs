@@ -1,0 +1,179 @@
+//! A call that others interrupt, at any reading of the clock, ends as if it had been made before, between or after them.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use catraca::store::{Handle, LocalStore};
+use catraca::*;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest_derive::Arbitrary;
+
+use crate::interrupts::Hooked;
+use crate::{HOUR, MINUTE, SECOND, seeded};
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+enum Step {
+    #[proptest(weight = 3)]
+    Take(#[proptest(strategy = "1..5u64")] u64),
+    Charge(#[proptest(strategy = "1..5u64")] u64),
+    Refund,
+    Fail,
+    Succeed,
+    Reset,
+    #[proptest(weight = 3)]
+    SetRule(#[proptest(strategy = "0..3usize")] usize),
+}
+
+#[derive(Arbitrary, Clone, Debug)]
+struct Race {
+    /// Each step is by one of the two callers, and is followed by so many seconds.
+    #[proptest(strategy = "vec((any::<Step>(), 0..2usize, 0..40u32), 0..6)")]
+    history: Vec<(Step, usize, u32)>,
+    call: Step,
+    #[proptest(strategy = "vec(any::<Step>(), 1..4)")]
+    others: Vec<Step>,
+}
+
+impl Race {
+    /// A breaker's or a sliding window's call that began before a longer rule may go by the old one to its end. That
+    /// is as if it came first, unless there are steps after the change.
+    fn up_to_a_change(mut self) -> Self {
+        let change = self.others.iter().position(|step| matches!(step, Step::SetRule(_)));
+        self.others.truncate(change.map_or(usize::MAX, |at| at + 1));
+        self
+    }
+}
+
+#[derive(Clone, Default)]
+struct Time(Rc<Hooked>);
+
+impl Clock for Time {
+    fn now_nanos(&self) -> u64 {
+        self.0.now_nanos()
+    }
+}
+
+/// A limit with two callers, each of whom holds its last permit.
+struct Callers<P: Handle> {
+    claim: StoreClaim<P>,
+    set_rule: Box<dyn Fn(usize)>,
+    permits: [Cell<Option<<P::Rule as Rule>::Permit<P>>>; 2],
+}
+
+/// Any `Callers`, so that the search is compiled once.
+trait Limit {
+    /// Tells whether the step was refused.
+    fn step(&self, step: Step, caller: usize) -> bool;
+    fn status(&self) -> Status;
+}
+
+impl<P: Handle<Target: LocalStore>> Limit for Callers<P> {
+    fn step(&self, step: Step, caller: usize) -> bool {
+        let (claim, permit) = (self.claim.clone(), &self.permits[caller]);
+        match step {
+            Step::Take(cost) => match claim.cost(cost).try_acquire() {
+                // To drop the last one would be a second step.
+                Ok(new) => std::mem::forget(permit.replace(Some(new))),
+                Err(_) => return true,
+            },
+            Step::Charge(cost) => return claim.cost(cost).charge().is_err(),
+            Step::Refund => permit.take().refund(),
+            Step::Fail => permit.take().report(Outcome::Failure),
+            Step::Succeed => permit.take().report(Outcome::Success),
+            Step::Reset => claim.reset(),
+            Step::SetRule(rule) => (self.set_rule)(rule),
+        }
+        false
+    }
+
+    fn status(&self) -> Status {
+        self.claim.status()
+    }
+}
+
+/// Where the limit stands now and later. A shorter rule may end a sliding window's earlier segments a millisecond
+/// before its last, so the time is rounded.
+fn afterwards(limit: &dyn Limit, clock: &Hooked) -> [(u64, u64, Option<u128>); 3] {
+    [Duration::ZERO, 5 * SECOND, MINUTE].map(|wait| {
+        clock.time.advance(wait);
+        let Status { remaining, debt, reset, .. } = limit.status();
+        (remaining, debt, reset.map(|reset| reset.as_millis().div_ceil(2)))
+    })
+}
+
+fn is_serial(race: &Race, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
+    let set_up = || {
+        let clock = Time::default();
+        let limit = new(clock.clone());
+        for &(step, caller, seconds) in &race.history {
+            limit.step(step, caller);
+            clock.0.time.advance(seconds * SECOND);
+        }
+        (limit, clock.0)
+    };
+    let steps =
+        |limit: &dyn Limit, steps: &[Step]| Vec::from_iter(steps.iter().map(|step| limit.step(*step, 1)));
+    let serial = Vec::from_iter((0..=race.others.len()).map(|at| {
+        let (limit, clock) = set_up();
+        let before = steps(&*limit, &race.others[..at]);
+        let call = limit.step(race.call, 0);
+        (call, [before, steps(&*limit, &race.others[at..])].concat(), afterwards(&*limit, &clock))
+    }));
+    for reading in 0.. {
+        let ((limit, clock), said) = (set_up(), Rc::new(Cell::new(Vec::new())));
+        let (same, others, says) = (limit.clone(), race.others.clone(), said.clone());
+        clock.readings_before.set(reading);
+        clock.handler.set(Some(Box::new(move || says.set(steps(&*same, &others)))));
+        let call = limit.step(race.call, 0);
+        if clock.handler.take().is_some() {
+            return;
+        }
+        let outcome = (call, said.take(), afterwards(&*limit, &clock));
+        assert!(serial.contains(&outcome), "at reading {reading}, {outcome:?} is none of {serial:?}");
+    }
+}
+
+/// In a limiter and in a table.
+fn are_serial<R: Rule>(race: &Race, rules: [R; 3]) {
+    is_serial(race, &|clock| {
+        let limiter = Arc::new(Limiter::with_clock(rules[0], clock));
+        let claim = limiter.owned();
+        let set_rule = Box::new(move |rule: usize| limiter.set_rule(rules[rule]));
+        Rc::new(Callers { claim, set_rule, permits: Default::default() })
+    });
+    is_serial(race, &|clock| {
+        let table = Arc::new(StaticKeyed::<u8, _, 1, _>::with_clock(rules[0], clock, Seed::new(1)));
+        let claim = table.owned().key(1);
+        let set_rule = Box::new(move |rule: usize| table.set_rule(rules[rule]));
+        Rc::new(Callers { claim, set_rule, permits: Default::default() })
+    });
+}
+
+const RATES: [Rate; 3] = [Rate::new(6, MINUTE), Rate::new(5, Duration::from_secs(10)), Rate::new(8, HOUR)];
+
+proptest! {
+    #![proptest_config(seeded(2_000))]
+
+    #[test]
+    fn a_buckets_a_windows_and_a_cycles_calls_are_serial(race: Race) {
+        are_serial(&race, RATES.map(|rate| Gcra::new(rate, rate.count())));
+        are_serial(&race, RATES.map(FixedWindow::new));
+        are_serial(&race, [Cycle::daily(6), Cycle::monthly(5, 3), Cycle::monthly(8, 20)]);
+    }
+
+    #[test]
+    fn a_sliding_windows_calls_are_serial(race: Race) {
+        are_serial(&race.up_to_a_change(), RATES.map(SlidingWindow::new));
+    }
+
+    #[test]
+    fn a_breakers_calls_are_serial(race: Race) {
+        let (race, pauses) = (race.up_to_a_change(), RATES.map(|rate| rate.period() / 5));
+        are_serial(&race, pauses.map(|pause| Breaker::new(1, pause)));
+        are_serial(&race, pauses.map(|pause| Breaker::new(1, pause).probes(1).doubling(5 * pause)));
+        are_serial(&race, pauses.map(|pause| RatioBreaker::new(Share::percent(50), 2, pause).probes(2)));
+    }
+}
