@@ -107,7 +107,11 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         if R::HAS_PAST && is_closed(next) && next != found.word {
             return rarely(move || self.close(found, next - CLOSED));
         }
-        next == found.word || self.state.words.swap(self.spot.hash, found, next)
+        if next == found.word {
+            self.is_still_last(found)
+        } else {
+            self.state.words.swap(self.spot.hash, found, next)
+        }
     }
 
     /// Steps the word, if the key has one.

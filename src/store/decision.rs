@@ -186,7 +186,11 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 record,
             }))),
             Err(refusal) if refusal.wait_nanos == 0 => Err(refusal),
-            Err(refusal) if refusal.wait_nanos >= MOST_STALE_NANOS && !is_old => Err(refusal),
+            Err(refusal)
+                if refusal.wait_nanos >= MOST_STALE_NANOS && !is_old && self.is_still_last(found) =>
+            {
+                Err(refusal)
+            }
             Err(_) => self.check_afresh(terms, false),
         }
     }

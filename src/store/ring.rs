@@ -118,11 +118,18 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 return Some((found, view, Past::default()));
             }
             let past = read(self.state.words.ring(found.slot));
-            let later = self.state.words.reload(self.spot.hash, found.slot);
-            if later.is_some_and(|later| is_same_segment(found.word, later.word)) {
+            if self.is_still_last(found) {
                 return Some((found, view, past));
             }
         }
+    }
+
+    /// Whether no segment has begun since this word was loaded. If one has, a ring that was read meanwhile may not go with
+    /// it: the word's own cell may have been cut short, and would then count as another segment.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn is_still_last(self, found: Found) -> bool {
+        let later = || self.state.words.reload(self.spot.hash, found.slot);
+        !R::HAS_PAST || later().is_some_and(|later| is_same_segment(found.word, later.word))
     }
 
     /// The three steps. `next` is without its `CLOSED`.

@@ -290,6 +290,28 @@ fn a_segment_that_a_refund_begins_as_a_shorter_rule_is_set_is_cut_to_it() {
 }
 
 #[test]
+fn a_segment_that_is_filed_and_cut_during_a_decision_is_not_counted_twice() {
+    type Window = &'static Limiter<SlidingWindow, &'static Hooked>;
+    fn file_and_cut(window: Window, clock: &Hooked, cost: u64, period: Duration) {
+        clock.time.advance(10 * MINUTE);
+        window.cost(cost).try_acquire().unwrap();
+        window.set_rule(sliding(period));
+    }
+    // The first time sends the call to its slow path, and the second comes at a reading of that.
+    for reading in 0..2 {
+        let clock = leak(Hooked::default());
+        let window = leak(Limiter::with_clock(sliding(HOUR), clock));
+        window.cost(10).try_acquire().unwrap();
+        clock.handler.set(Some(Box::new(move || {
+            file_and_cut(window, clock, 5, 40 * MINUTE);
+            clock.readings_before.set(reading);
+            clock.handler.set(Some(Box::new(move || file_and_cut(window, clock, 1, 20 * MINUTE))));
+        })));
+        assert_eq!((passes(window, 1), window.remaining()), (1, 3));
+    }
+}
+
+#[test]
 fn a_batch_that_was_refused_asks_for_less_though_a_racer_has_made_room() {
     let set_up = |clock| {
         let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(1), 8), clock);
