@@ -50,15 +50,28 @@ fn a_table_stays_whole_when_keys_come_and_go_one_at_a_time() {
     assert_eq!(table.live_keys(), 500);
 }
 
+/// Fills a table to a quarter past its capacity with half of the keys that come, after so many that all go at once. Gives
+/// how many of those and of later keys find no room.
+fn refused_while_half_stay(rule: impl Rule, gone_before: u64) -> usize {
+    let table = Keyed::<u64, _, _>::with_hasher(rule, 20_000, ManualClock::new(), Seed::new(1));
+    let (mut random, mut held) = (fastrand::Rng::with_seed(1), Vec::new());
+    let is_refused = |key: &u64| {
+        let Ok(permit) = table.key(*key).try_acquire() else { return true };
+        if *key >= gone_before && held.len() < 25_000 && random.bool() {
+            held.push(permit)
+        } else {
+            permit.refund()
+        }
+        false
+    };
+    (0..gone_before + 200_000).filter(is_refused).count()
+}
+
 #[test]
-fn slow_a_young_table_holds_its_keys_though_half_stay_and_the_rest_go_at_once() {
-    const KEYS: usize = 20_000;
-    let table = Keyed::<u64, _, _>::with_hasher(InFlight::new(1), KEYS, ManualClock::new(), Seed::new(1));
-    let mut random = fastrand::Rng::with_seed(1);
-    let slots = (0..).map(|key| table.key(key).try_acquire().unwrap());
-    let _held = Vec::from_iter(slots.filter(|_| random.bool()).take(KEYS - 1));
-    let refused = (1 << 32..).take(500_000).filter(|key| table.key(*key).check().is_err());
-    assert_eq!(refused.count(), 0);
+fn slow_a_new_or_a_well_used_table_has_room_to_spare_though_keys_come_and_go() {
+    let refused = [0, 100_000]
+        .map(|gone| [refused_while_half_stay(InFlight::new(1), gone), refused_while_half_stay(ONCE, gone)]);
+    assert_eq!(refused, [[0; 2]; 2]);
 }
 
 #[test]
