@@ -245,6 +245,15 @@ fn slow_racing_changes_of_rate_never_hide_a_tables_one_idle_slot() {
 }
 
 #[test]
+fn slow_racing_changes_of_rate_never_hide_a_buckets_last_unit() {
+    let limiter = Limiter::with_clock(bucket(1, 2), ManualClock::new());
+    limiter.try_acquire().unwrap();
+    let see_it = || (0..500_000).filter(|_| limiter.check().is_ok()).count() as u64;
+    let seen = while_rates_change(|rate| limiter.set_rule(bucket(rate, 2)), || sum_of_two_threads(see_it));
+    assert_eq!(seen, 1_000_000);
+}
+
+#[test]
 fn a_permit_from_another_rate_is_not_refunded_though_the_change_left_the_bucket_full_at_the_same_time() {
     let bucket = Limiter::with_clock(Gcra::new(Rate::per_second(2), 2), ManualClock::new());
     let old = bucket.cost(2).try_acquire().unwrap();
