@@ -266,6 +266,9 @@ pub enum Carry {
 /// A rule that can be partitioned.
 #[diagnostic::on_unimplemented(note = "only `Gcra`, `FixedWindow` and `InFlight` can be partitioned")]
 pub trait Divisible: Rule {
+    /// Whether `follow` gives a part a time of its whole's. Its `carry` must then be safe to repeat.
+    const FOLLOWS: bool = false;
+
     /// The rule of a part with this share.
     ///
     /// # Errors
@@ -273,7 +276,7 @@ pub trait Divisible: Rule {
     fn part(&self, share: Share) -> Result<Self, ConfigError>;
 
     /// Brings a part's word into step with its whole's, when both have just been charged `cost`.
-    fn follow(part: u64, _whole: impl FnOnce() -> u64, _cost: u64) -> u64 {
+    fn follow(part: u64, _whole: u64, _cost: u64) -> u64 {
         part
     }
 }

@@ -265,14 +265,16 @@ impl Rule for FixedWindow {
 }
 
 impl Divisible for FixedWindow {
+    const FOLLOWS: bool = true;
+
     fn part(&self, share: Share) -> Result<Self, ConfigError> {
         self.try_share(share)
     }
 
     /// A part with windows of its own could put two of them in one of the whole's, and get twice its share.
     /// So it opens with the whole's end, and never ends before that.
-    fn follow(part: u64, whole: impl FnOnce() -> u64, cost: u64) -> u64 {
-        let (part, end_ms) = (State::of(part), State::of(whole()).end_ms);
+    fn follow(part: u64, whole: u64, cost: u64) -> u64 {
+        let (part, end_ms) = (State::of(part), State::of(whole).end_ms);
         let has_just_opened = part.used == cost;
         State { end_ms: if has_just_opened { end_ms } else { end_ms.max(part.end_ms) }, ..part }.word()
     }

@@ -189,7 +189,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         }
     }
 
-    /// Carries a word that has no mark over to the rule in force.
+    /// Carries the word over to the rule in force, for a rule whose `carry` is safe to repeat.
     pub(super) fn carry(self) {
         let carried = |View::<R> { word, rule, .. }| rule.carry(&rule, word, || self.now());
         if R::HAS_PAST {

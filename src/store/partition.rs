@@ -116,17 +116,13 @@ impl<S: Plain<Rule: Divisible>> Partition<S> {
         Cell { state: &self.part, ..cell(&self.whole, self.part.words.spot(in_whole.hash)) }
     }
 
-    /// What brings the part's word into step with the one that a charge left in the whole, after so many changes of rule.
-    /// A later change may have cut that word short, so then it is read again.
+    /// The part has followed a charge that the whole took after so many changes of rule. A later change may have cut the
+    /// whole's word short and passed the part's already, so that one is cut again.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn follower(&self, spot: Spot, charged: u64, changes: u64, cost: u64) -> impl Fn(u64) -> u64 {
-        let whole = move || {
-            if self.whole.parts().0.setting.changes() == changes {
-                return charged;
-            }
-            rarely(move || cell(&self.whole, spot).load().map_or(0, |(_, view)| view.word))
-        };
-        move |part| S::Rule::follow(part, whole, cost)
+    fn after_following(&self, spot: Spot, changes: u64) {
+        if S::Rule::FOLLOWS && self.whole.parts().0.setting.changes() != changes {
+            rarely(move || self.part_cell(spot).carry());
+        }
     }
 
     /// What a claim's terms are for the part.
@@ -180,10 +176,11 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
         let whole = self.whole.commit(at.spot, terms, plan.0)?;
         let Some(plan) = plan.1 else { return Ok((whole, None)) };
         let undo = OnDrop(move || rarely(move || self.whole.end(at.spot, terms, whole, End::Undo)));
-        let follow = self.follower(at.spot, whole.receipt.word, whole.changes, terms.cost);
+        let follow = move |part| S::Rule::follow(part, whole.receipt.word, terms.cost);
         let part =
             self.part_cell(at.spot).commit(self.for_part(terms)?, plan, follow).map_err(Refusal::of_share)?;
         core::mem::forget(undo);
+        self.after_following(at.spot, whole.changes);
         Ok((whole, Some(part)))
     }
 
@@ -202,8 +199,9 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
         let changes = self.whole.parts().0.setting.changes();
         let whole = cell(&self.whole, at.spot).owe(terms, |word| word)?;
         if let Some(Ok(terms)) = at.has_part.then(|| self.for_part(terms)) {
-            let follow = self.follower(at.spot, whole, changes, terms.cost);
+            let follow = |part| S::Rule::follow(part, whole, terms.cost);
             self.part_cell(at.spot).owe(terms, follow).map_err(|full| Refusal::from(full).of_share())?;
+            self.after_following(at.spot, changes);
         }
         Ok(())
     }
