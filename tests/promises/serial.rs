@@ -56,11 +56,13 @@ impl Clock for Time {
     }
 }
 
+type PermitOf<P> = <<P as Handle>::Rule as Rule>::Permit<P>;
+
 /// A limit with two callers, each of whom holds its last permit.
 struct Callers<P: Handle> {
     claim: StoreClaim<P>,
     set_rule: Box<dyn Fn(usize)>,
-    permits: [Cell<Option<<P::Rule as Rule>::Permit<P>>>; 2],
+    permits: [Cell<Option<PermitOf<P>>>; 2],
 }
 
 /// Any `Callers`, so that the search is compiled once.
