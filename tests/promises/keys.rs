@@ -230,10 +230,11 @@ fn an_idle_cap_keeps_its_size_while_strangers_can_take_each_others_slots() {
 
 #[test]
 fn idle_caps_keep_their_sizes_in_a_table_that_has_seen_no_more_keys_than_its_capacity() {
-    let caps = Keyed::<u64, _, _>::with_hasher(Adaptive::new(1, 50), 5_000, ManualClock::new(), Seed::new(1));
-    let _busy = Vec::from_iter((0..5_000).map(|key| {
+    let caps =
+        Keyed::<u64, _, _>::with_hasher(Adaptive::new(1, 50), 50_000, ManualClock::new(), Seed::new(1));
+    let _busy = Vec::from_iter((0..50_000).map(|key| {
         caps.key(key).restore(Status::new(20, 20, None), std::time::Duration::ZERO).unwrap();
         (key % 4 == 0).then(|| caps.key(key).try_acquire().unwrap())
     }));
-    assert!((0..5_000).all(|key| caps.key(key).status().limit == 20));
+    assert!((0..50_000).all(|key| caps.key(key).status().limit == 20));
 }
