@@ -76,7 +76,7 @@ pub struct Record {
     pub(super) before: u64,
     /// How many times the store's rule had been changed.
     pub(super) changes: u64,
-    /// The store's [`Ledger`](super::give_back::Ledger), as the charge found it.
+    /// The store's [`Ledger`](super::ledger::Ledger), as the charge found it.
     pub(super) given_back: u64,
 }
 

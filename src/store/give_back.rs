@@ -11,33 +11,9 @@
 use super::cell::{Cell, View};
 use super::decision::{Record, Terms};
 use super::words::Words;
-use crate::atomic::AtomicU64;
-use crate::atomic::Ordering::{AcqRel, Acquire};
 use crate::clock::Clock;
 use crate::cpu::rarely;
 use crate::rule::{Carry, End, Outcome, Receipt, Rule};
-
-/// Running totals of the nanoseconds that a store's buckets have been given back. One counts each before it
-/// is made and the other after, so that none can land unseen between a reading of the second and of the first.
-pub(super) struct Ledger {
-    begun: AtomicU64,
-    finished: AtomicU64,
-}
-
-impl Ledger {
-    pub(super) const fn new() -> Self {
-        Self { begun: AtomicU64::new(0), finished: AtomicU64::new(0) }
-    }
-
-    #[inline]
-    pub(super) fn finished(&self) -> u64 {
-        self.finished.load(Acquire)
-    }
-}
-
-fn add(total: &AtomicU64, nanos: u64) {
-    let _ = total.fetch_update(AcqRel, Acquire, |total| Some(total.wrapping_add(nanos)));
-}
 
 /// Whether the user's clock may be what is panicking. Reading it again would then abort the process.
 fn is_unwinding() -> bool {
@@ -91,12 +67,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         // On a grid, a refund can be a nanosecond longer than its charge was.
         let most = if R::REFILLS { word - record.before.max(at) + 1 } else { 0 };
         if R::REFILLS {
-            add(&ledger.begun, most);
+            ledger.begin(most);
         }
         self.update(move |view| {
             let (mut receipt, has_no_clock) = (record.receipt, end == End::Undo && is_unwinding());
             if R::REFILLS && end == End::Undo {
-                let by_others = ledger.begun.load(Acquire).wrapping_sub(record.given_back).wrapping_sub(most);
+                let by_others = ledger.since(record.given_back).wrapping_sub(most);
                 receipt.at = at.max(record.before.saturating_sub(by_others));
                 // The time does not matter if nobody else has touched the word.
                 if has_no_clock && (view.word != word || by_others > 0) {
@@ -110,7 +86,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             (terms.rule_or(view.rule).end(view.word, terms.cost, receipt, end, now), ())
         });
         if R::REFILLS {
-            add(&ledger.finished, most);
+            ledger.finish(most);
         }
     }
 

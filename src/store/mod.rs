@@ -4,6 +4,7 @@
 //! module is how a claim talks to its store.
 
 mod cell;
+mod cut;
 mod decision;
 #[cfg(feature = "std")]
 mod gauge;
@@ -14,6 +15,7 @@ mod hook;
 mod key;
 mod keyed;
 mod late;
+mod ledger;
 mod limiter;
 mod mark;
 mod memory;

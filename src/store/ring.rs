@@ -97,16 +97,6 @@ fn file(ring: &[AtomicU64], word: u64, now: impl Fn() -> u64, is_current: impl F
     }
 }
 
-/// What a cell becomes when its word is replaced with `next`, which ends sooner. Every cell must end before its word does.
-fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
-    let (segment, from_ms) = (Segment::of(cell), Segment::of(next).end_ms);
-    if (from_ms..Segment::of(word).end_ms).contains(&segment.end_ms) {
-        Segment { end_ms: from_ms - 1, ..segment }.word()
-    } else {
-        cell
-    }
-}
-
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// The word and its ring as they stood together. A ring that was read after a later segment began could have an
     /// earlier one merged into that, where the word would not count it.
@@ -144,7 +134,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     }
 
     /// Begins an empty segment after a closed word, which must not change in any other way.
-    fn reopen(self, found: Found, rule: R, now: u64) {
+    pub(super) fn reopen(self, found: Found, rule: R, now: u64) {
         self.swap(found, rule.owe(found.word, 0, || now));
     }
 
@@ -179,32 +169,6 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             }
             if ring.iter().zip(past.0).all(blanks) {
                 words.swap(hash, found, 0);
-                return;
-            }
-        }
-    }
-
-    /// Cuts the ring to fit what `change` makes of the word, and then replaces the word. That is done only while one
-    /// open segment lasts, since then nobody has anything to file.
-    pub(super) fn cut(self, change: impl Fn(View<R>) -> u64) {
-        while let Some((found, view, past)) = self.load_with_past()
-            && let next = change(view)
-            && next != view.word
-        {
-            if is_closed(view.word) {
-                self.reopen(found, view.rule, self.now());
-                continue;
-            }
-            let is_cut = self.state.words.ring(found.slot).iter().zip(past.0).all(|(cell, old)| {
-                let new = cut_cell(old, view.word, next);
-                new == old || cell.compare_exchange(old, new, AcqRel, Acquire).is_ok()
-            });
-            // A busy window is charged many times while its ring is cut, and that alone is no reason to start again.
-            let replace = |later: View<R>| {
-                let fits = later.changes == view.changes && is_same_segment(view.word, later.word);
-                (if fits { change(later) } else { later.word }, fits)
-            };
-            if is_cut && self.retry(replace) == Some(true) {
                 return;
             }
         }

@@ -9,9 +9,9 @@
 use core::fmt;
 
 use super::cell::Cell;
-use super::give_back::Ledger;
 #[cfg(feature = "std")]
 use super::hook::Hook;
+use super::ledger::Ledger;
 use super::mark::{marked, unmarked};
 use super::setting::{Busy, Setting};
 use super::words::{Spot, Words};

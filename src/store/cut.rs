@@ -1,0 +1,48 @@
+//! What a shorter rule does to a sliding window.
+//!
+//! It *cuts* the segments: their ends move back to that of a unit that is admitted now.
+
+use super::cell::{Cell, View};
+use super::words::Words;
+use crate::atomic::Ordering::{AcqRel, Acquire};
+use crate::clock::Clock;
+use crate::rule::Rule;
+use crate::rule::past::{Segment, is_closed, is_same_segment};
+
+/// What a cell becomes when its word is replaced with `next`, which ends sooner. Every cell must end before its word does.
+fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
+    let (segment, from_ms) = (Segment::of(cell), Segment::of(next).end_ms);
+    if (from_ms..Segment::of(word).end_ms).contains(&segment.end_ms) {
+        Segment { end_ms: from_ms - 1, ..segment }.word()
+    } else {
+        cell
+    }
+}
+
+impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
+    /// Cuts the ring to fit what `change` makes of the word, and then replaces the word. That is done only while one
+    /// open segment lasts, since then nobody has anything to file.
+    pub(super) fn cut(self, change: impl Fn(View<R>) -> u64) {
+        while let Some((found, view, past)) = self.load_with_past()
+            && let next = change(view)
+            && next != view.word
+        {
+            if is_closed(view.word) {
+                self.reopen(found, view.rule, self.now());
+                continue;
+            }
+            let is_cut = self.state.words.ring(found.slot).iter().zip(past.0).all(|(cell, old)| {
+                let new = cut_cell(old, view.word, next);
+                new == old || cell.compare_exchange(old, new, AcqRel, Acquire).is_ok()
+            });
+            // A busy window is charged many times while its ring is cut, and that alone is no reason to start again.
+            let replace = |later: View<R>| {
+                let fits = later.changes == view.changes && is_same_segment(view.word, later.word);
+                (if fits { change(later) } else { later.word }, fits)
+            };
+            if is_cut && self.retry(replace) == Some(true) {
+                return;
+            }
+        }
+    }
+}
