@@ -19,6 +19,8 @@ pub(super) struct View<R> {
     pub(super) rule: R,
     /// How many changes led to that rule.
     pub(super) changes: u64,
+    /// [`Cell::cuts`], before the word was loaded.
+    pub(super) cuts: u64,
 }
 
 /// A `step` maps a view to the next word and a result. It may run more than once, and a step that leaves the
@@ -56,7 +58,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         if !self.state.setting.is_unchanged() || Self::is_clearing(found) {
             return None;
         }
-        Some(View { word: found.word, slot: found.slot, rule: self.state.setting.first, changes: 0 })
+        Some(View { word: found.word, slot: found.slot, rule: self.state.setting.first, changes: 0, cuts: 0 })
     }
 
     /// The word again, if it is still in this slot and has been carried over every change of rule. Its mark tells that
@@ -64,13 +66,13 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn reload(self, slot: usize) -> Option<(Found, View<R>)> {
         let State { setting, words, .. } = self.state;
-        let changes = setting.changes();
+        let (changes, cuts) = (setting.changes(), self.cuts());
         let found = words.reload(self.spot.hash, slot)?;
         let (word, is_behind) = unmarked::<R>(found.word, changes);
         if is_behind || Self::is_clearing(found) {
             return None;
         }
-        Some((found, View { word, slot, rule: setting.rule_in_force(changes)?, changes }))
+        Some((found, View { word, slot, rule: setting.rule_in_force(changes)?, changes, cuts }))
     }
 
     /// The word, if its key has one, as the rule in force keeps it.
@@ -78,7 +80,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     pub(super) fn load(self) -> Option<(Found, View<R>)> {
         let State { setting, words, .. } = self.state;
         loop {
-            let (rule, changes) = setting.current();
+            let ((rule, changes), cuts) = (setting.current(), self.cuts());
             let found = words.load(self.spot)?;
             if Self::is_clearing(found) {
                 self.finish_clearing(found);
@@ -93,7 +95,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                     None => continue,
                 },
             };
-            return Some((found, View { word, slot: found.slot, rule, changes }));
+            return Some((found, View { word, slot: found.slot, rule, changes, cuts }));
         }
     }
 
@@ -153,7 +155,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             }
             let first = |resets| {
                 let (rule, changes) = self.state.setting.current();
-                let (word, result) = step(View { word: R::fresh(resets), slot: 0, rule, changes });
+                let view = View { word: R::fresh(resets), slot: 0, rule, changes, cuts: self.cuts() };
+                let (word, result) = step(view);
                 Some((marked::<R>(word, changes), result))
             };
             let changes = self.state.setting.changes();

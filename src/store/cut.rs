@@ -1,8 +1,10 @@
 //! What a shorter rule does to a sliding window.
 //!
-//! It *cuts* the segments: their ends move back to that of a unit that is admitted now.
+//! It *cuts* the segments: their ends move back to that of a unit that is admitted now. Later units then come to have
+//! the ends that earlier ones had, so the store's ledger counts the cuts, for whoever has kept an end from before one.
 
 use super::cell::{Cell, View};
+use super::on_drop::OnDrop;
 use super::words::Words;
 use crate::atomic::Ordering::{AcqRel, Acquire};
 use crate::clock::Clock;
@@ -20,6 +22,18 @@ fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
 }
 
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
+    /// How many cuts the store has finished. It is read before the word that it is to vouch for.
+    #[inline]
+    pub(super) fn cuts(self) -> u64 {
+        if R::HAS_PAST { self.state.ledger.finished() } else { 0 }
+    }
+
+    /// Whether the word may have been cut since the store had finished so many.
+    #[inline]
+    pub(super) fn may_be_cut_since(self, cuts: u64) -> bool {
+        R::HAS_PAST && self.state.ledger.since(cuts) != 0
+    }
+
     /// Cuts the ring to fit what `change` makes of the word, and then replaces the word. That is done only while one
     /// open segment lasts, since then nobody has anything to file.
     pub(super) fn cut(self, change: impl Fn(View<R>) -> u64) {
@@ -31,6 +45,8 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 self.reopen(found, view.rule, self.now());
                 continue;
             }
+            self.state.ledger.begin(1);
+            let _finish = OnDrop(|| self.state.ledger.finish(1));
             let is_cut = self.state.words.ring(found.slot).iter().zip(past.0).all(|(cell, old)| {
                 let new = cut_cell(old, view.word, next);
                 new == old || cell.compare_exchange(old, new, AcqRel, Acquire).is_ok()

@@ -77,7 +77,7 @@ pub struct Record {
     /// How many times the store's rule had been changed.
     pub(super) changes: u64,
     /// The store's [`Ledger`](super::ledger::Ledger), as the charge found it.
-    pub(super) given_back: u64,
+    pub(super) ledger: u64,
 }
 
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
@@ -90,14 +90,14 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         reading: &mut Reading,
     ) -> Result<Record, Refusal> {
         let (words, slot) = (&self.state.words, view.slot);
-        let given_back = if R::REFILLS { self.state.ledger.finished() } else { 0 };
+        let ledger = if R::REFILLS { self.state.ledger.finished() } else { view.cuts };
         let receipt = terms.rule.as_ref().unwrap_or(rule).charge(
             view.word,
             terms.cost,
             || reading.of(self.clock),
             move || ring::read(words.ring(slot)),
         )?;
-        Ok(Record { receipt, before: view.word, changes: view.changes, given_back })
+        Ok(Record { receipt, before: view.word, changes: view.changes, ledger })
     }
 
     /// Works the charge out on a reading that is sure to be later than the word.
@@ -267,6 +267,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 slot: 0,
                 rule: *rule,
                 changes: 0,
+                cuts: 0,
             })?;
             let mut record = self.work_out(terms, (view, rule), &mut Reading::default()).ok()?;
             record.receipt.word = adjust(record.receipt.word);

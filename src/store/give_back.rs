@@ -72,7 +72,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         self.update(move |view| {
             let (mut receipt, has_no_clock) = (record.receipt, end == End::Undo && is_unwinding());
             if R::REFILLS && end == End::Undo {
-                let by_others = ledger.since(record.given_back).wrapping_sub(most);
+                let by_others = ledger.since(record.ledger).wrapping_sub(most);
                 receipt.at = at.max(record.before.saturating_sub(by_others));
                 // The time does not matter if nobody else has touched the word.
                 if has_no_clock && (view.word != word || by_others > 0) {
@@ -92,14 +92,16 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
 
     /// A change of rule may have rescaled a bucket, or cut a window or a probe's time short. A refund would then give
     /// back what others have used. It is safe after one change that would have left the charge as it was.
+    ///
+    /// A sliding window is charged under a new rule before it has been cut to that, so the same goes for such a charge.
     #[inline]
-    pub(super) fn honours(self, Record { receipt, changes, .. }: Record, view: View<R>) -> bool {
+    pub(super) fn honours(self, Record { receipt, changes, ledger, .. }: Record, view: View<R>) -> bool {
         let is_unmoved = |before| {
             view.rule.has_units_of(&before)
                 && view.rule.carry(&before, receipt.word, || receipt.at) == receipt.word
         };
         R::CARRY == Carry::Nothing
-            || view.changes == changes
+            || (view.changes == changes && (!self.may_be_cut_since(ledger) || is_unmoved(view.rule)))
             || (view.changes == changes + 1 && self.state.setting.rule_after(changes).is_some_and(is_unmoved))
     }
 }

@@ -1,8 +1,9 @@
 use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{AcqRel, Acquire};
 
-/// Running totals of the nanoseconds that a store's buckets have been given back. One counts each before it
-/// is made and the other after, so that none can land unseen between a reading of the second and of the first.
+/// Running totals of what has moved a store's words back, which the words cannot show: the nanoseconds that its buckets
+/// have been given back, or the [cuts](super::cut) of its sliding windows. One counts each before it is made and the
+/// other after, so that none can land unseen between a reading of the second and of the first.
 pub(super) struct Ledger {
     begun: AtomicU64,
     finished: AtomicU64,

@@ -19,6 +19,7 @@ mod ledger;
 mod limiter;
 mod mark;
 mod memory;
+mod on_drop;
 mod partition;
 mod partitioning;
 mod pass;

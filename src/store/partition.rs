@@ -2,6 +2,7 @@ use core::fmt;
 
 use super::cell::Cell;
 use super::memory::Memory;
+use super::on_drop::OnDrop;
 use super::state::State;
 use super::word::Asked;
 use super::words::Spot;
@@ -257,16 +258,6 @@ impl<S: Plain<Rule: Divisible>> LocalStore for Partition<S> {
         }
         let rule = self.for_part(Terms { cost: 1, rule })?.rule;
         self.part_cell(at.spot).set(rule, change).map_err(|full| Refusal::from(full).of_share())
-    }
-}
-
-/// Runs its function on an early return, and on a panic.
-struct OnDrop<F: Fn()>(F);
-
-impl<F: Fn()> Drop for OnDrop<F> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0();
     }
 }
 

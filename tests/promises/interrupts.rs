@@ -26,7 +26,7 @@ impl Clock for Hooked {
     }
 }
 
-fn leak<T>(value: T) -> &'static T {
+pub fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 

@@ -22,6 +22,7 @@ mod compiler;
 #[cfg(feature = "serde")]
 mod config;
 mod costs;
+mod cuts;
 mod cycle;
 mod figures;
 mod hashes;

@@ -1,0 +1,62 @@
+//! A shorter rule moves a sliding window's ends back, so later units can come to have the ends that earlier ones had.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::time::Duration;
+
+use catraca::*;
+
+use crate::interrupts::{Hooked, leak};
+use crate::{HOUR, MINUTE, SECOND, passes};
+
+type Window = &'static Limiter<SlidingWindow, &'static Hooked>;
+
+const LONG: SlidingWindow = SlidingWindow::new(Rate::new(6, MINUTE));
+const SHORT: SlidingWindow = SlidingWindow::new(Rate::new(6, Duration::from_secs(10)));
+
+fn window() -> (Window, &'static Hooked) {
+    let clock = leak(Hooked::default());
+    (leak(Limiter::with_clock(LONG, clock)), clock)
+}
+
+/// Sets the shorter rule, and runs `step` when that is in force and the window has yet to be cut.
+fn during_the_change(window: Window, clock: &Hooked, step: impl FnOnce() + 'static) {
+    clock.handler.set(Some(Box::new(step)));
+    window.set_rule(SHORT);
+}
+
+#[test]
+fn a_permit_from_just_before_a_cut_refunds_none_of_the_units_that_later_have_its_end() {
+    let ((window, clock), permit) = (window(), leak(Cell::new(None)));
+    window.try_acquire().unwrap();
+    during_the_change(window, clock, move || permit.set(window.cost(3).try_acquire().ok()));
+    clock.time.set(55 * SECOND);
+    assert_eq!(passes(window, 9), 6);
+    permit.take().unwrap().refund();
+    assert_eq!(window.remaining(), 0);
+}
+
+#[test]
+fn a_permit_that_a_change_did_not_cut_is_refunded_though_other_keys_were() {
+    let (clock, permit) = (leak(Hooked::default()), leak(Cell::new(None)));
+    let table = leak(Keyed::<u8, _, _>::with_clock(LONG, 9, clock));
+    table.key(1).try_acquire().unwrap();
+    clock.handler.set(Some(Box::new(move || permit.set(table.key(2).cost(3).try_acquire().ok()))));
+    table.set_rule(SHORT);
+    permit.take().unwrap().refund();
+    assert_eq!(table.key(2).remaining(), 6);
+}
+
+#[test]
+fn a_clock_that_panics_in_a_cut_costs_no_later_refund() {
+    for reading in 0..2 {
+        let (window, clock) = window();
+        window.try_acquire().unwrap();
+        clock.readings_before.set(reading);
+        let change = || during_the_change(window, clock, || resume_unwind(Box::new(())));
+        assert!(catch_unwind(AssertUnwindSafe(change)).is_err());
+        window.set_rule(SHORT);
+        window.rule(SlidingWindow::new(Rate::new(6, HOUR))).try_acquire().unwrap().refund();
+        assert_eq!(window.remaining(), 5);
+    }
+}
