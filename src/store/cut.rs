@@ -2,14 +2,19 @@
 //!
 //! It *cuts* the segments: their ends move back to that of a unit that is admitted now. Later units then come to have
 //! the ends that earlier ones had, so the store's ledger counts the cuts, for whoever has kept an end from before one.
+//!
+//! That includes a call that has stalled between its load and its swap. The word may be just as it was, though it is
+//! another segment's, and it has no bit to spare to say so. So a call that a cut has overlapped checks its work.
 
 use super::cell::{Cell, View};
+use super::decision::{Record, Terms};
 use super::on_drop::OnDrop;
 use super::words::Words;
 use crate::atomic::Ordering::{AcqRel, Acquire};
 use crate::clock::Clock;
-use crate::rule::Rule;
+use crate::refusal::Refusal;
 use crate::rule::past::{Segment, is_closed, is_same_segment};
+use crate::rule::{End, Rule};
 
 /// What a cell becomes when its word is replaced with `next`, which ends sooner. Every cell must end before its word does.
 fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
@@ -59,6 +64,32 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             if is_cut && self.retry(replace) == Some(true) {
                 return;
             }
+        }
+    }
+
+    /// Judges a charge that has been made again, on the ring as it now stands, and takes it back if it does not fit.
+    ///
+    /// If the word has changed since, there is no telling where a cut has left the units, so they stay counted.
+    pub(super) fn recount(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
+        let Some((_, view, past)) = self.load_with_past() else { return Ok(()) };
+        let rule = terms.rule_or(self.state.setting.rule_after(record.changes).unwrap_or(view.rule));
+        let charged = Segment::of(record.receipt.word).word();
+        let verdict = rule.charge(charged - terms.cost, terms.cost, || record.receipt.at, || past);
+        if verdict.is_err() && view.word == charged {
+            self.end(terms, Record { changes: view.changes, ledger: view.cuts, ..record }, End::Undo);
+        }
+        verdict.map(drop)
+    }
+
+    /// Charges the units of a refund again, if a cut has come since its `view` and would have ruled it out.
+    pub(super) fn review_refund(self, given: Terms<R>, record: Record, view: View<R>, now: impl Fn() -> u64) {
+        if given.cost == 0 || !self.may_be_cut_since(view.cuts) {
+            return;
+        }
+        let (rule, changes) = self.state.setting.current();
+        if !self.honours(record, View { rule, changes, ..view }) {
+            // If the refund left the slot to another key and the table is full, there is nowhere to count them.
+            let _ = self.force(given.rule, |rule, word| rule.owe(word, given.cost, &now));
         }
     }
 }

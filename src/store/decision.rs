@@ -207,7 +207,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             let mark = next.wrapping_sub(record.receipt.word);
             record.receipt.word = adjust(record.receipt.word);
             if self.swap(found, record.receipt.word.wrapping_add(mark)) {
-                self.after_commit(terms, record);
+                self.after_commit(terms, record)?;
                 return Ok(record);
             }
         }
@@ -217,14 +217,17 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         } else {
             rarely(move || self.acquire(terms, adjust, lost_at))?
         };
-        self.after_commit(terms, record);
+        self.after_commit(terms, record)?;
         Ok(record)
     }
 
     /// A sliding window's word and a breaker's have no mark. A charge that moved the window's end, or that took a probe's
-    /// place, may have done so under an old rule.
+    /// place, may have done so under an old rule. One that a cut overlapped may have overlooked a segment.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn after_commit(self, terms: Terms<R>, Record { before, receipt, changes, .. }: Record) {
+    fn after_commit(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
+        let Record { before, receipt, changes, ledger } = record;
+        let verdict =
+            if self.may_be_cut_since(ledger) { rarely(move || self.recount(terms, record)) } else { Ok(()) };
         let has_set_a_time = if R::HAS_PAST {
             Segment::of(before).end_ms != Segment::of(receipt.word).end_ms
         } else {
@@ -233,6 +236,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         if has_set_a_time && terms.rule.is_none() {
             rarely(move || self.carry_if_changed(changes));
         }
+        verdict
     }
 
     /// A look that works nothing out for its commit.

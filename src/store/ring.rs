@@ -179,28 +179,33 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         while let Some((found, view, past)) = self.load_with_past()
             && self.honours(record, view)
         {
-            let (rule, now) = (terms.rule_or(view.rule), now());
-            let ended = |segment| rule.end(segment, terms.cost, record.receipt, end, || now);
-            let is_done = match past.holder(view.word, record.receipt.word) {
+            let (rule, time) = (terms.rule_or(view.rule), now());
+            // A change that came as the clock was read may rule the refund out, and it then need not be reviewed.
+            if self.state.setting.changes() != view.changes {
+                continue;
+            }
+            let holder = past.holder(view.word, record.receipt.word);
+            let segment = holder.map_or(view.word, |at| past.0[at]);
+            let next = rule.end(segment, terms.cost, record.receipt, end, || time);
+            let is_done = match holder {
                 Some(at) => {
                     let cell = &self.state.words.ring(found.slot)[at];
-                    cell.compare_exchange(past.0[at], ended(past.0[at]), AcqRel, Acquire).is_ok()
+                    cell.compare_exchange(segment, next, AcqRel, Acquire).is_ok()
                 }
                 None if is_closed(view.word) => {
-                    self.reopen(found, rule, now);
+                    self.reopen(found, rule, time);
                     if terms.rule.is_none() {
                         self.carry_if_changed(view.changes);
                     }
                     false
                 }
                 None => {
-                    let next = ended(view.word);
-                    let is_emptied = next != view.word && Segment::of(next).units == 0 && past.has_ended(now);
+                    let is_emptied = next != segment && Segment::of(next).units == 0 && past.has_ended(time);
                     self.swap(found, if is_emptied { 0 } else { next })
                 }
             };
             if is_done {
-                return;
+                return self.review_refund(Terms { cost: segment - next, ..terms }, record, view, now);
             }
         }
     }

@@ -60,3 +60,53 @@ fn a_clock_that_panics_in_a_cut_costs_no_later_refund() {
         assert_eq!(window.remaining(), 5);
     }
 }
+
+#[test]
+fn a_refund_that_stalls_while_a_cut_restores_its_word_leaves_the_newer_segment_counted() {
+    let (window, clock) = window();
+    let permit = window.cost(3).try_acquire().unwrap();
+    clock.time.set(50 * SECOND);
+    clock.handler.set(Some(Box::new(move || {
+        window.cost(3).try_acquire().unwrap();
+        window.set_rule(SHORT);
+    })));
+    permit.refund();
+    assert_eq!(window.remaining(), 0);
+}
+
+#[test]
+fn a_refund_that_stalls_until_later_units_restore_its_word_leaves_those_counted() {
+    let (window, clock) = window();
+    window.try_acquire().unwrap();
+    during_the_change(window, clock, move || {
+        let permit = window.cost(3).try_acquire().unwrap();
+        clock.handler.set(Some(Box::new(move || {
+            window.set_rule(SHORT);
+            clock.time.set(50 * SECOND);
+            window.cost(4).try_acquire().unwrap();
+        })));
+        permit.refund();
+    });
+    assert_eq!(window.remaining(), 2);
+}
+
+#[test]
+fn a_charge_that_stalls_while_a_cut_restores_its_word_counts_the_newer_segment() {
+    for (cost, admitted) in [(2, 1), (3, 0)] {
+        let (window, clock) = window();
+        let other = Limiter::with_clock(FixedWindow::new(Rate::per_hour(1)), clock);
+        window.cost(2).try_acquire().unwrap();
+        clock.time.set(50 * SECOND);
+        // The second reading is the other member's, when the window's charge has been worked out.
+        clock.readings_before.set(1);
+        clock.handler.set(Some(Box::new(move || {
+            window.cost(2).try_acquire().unwrap();
+            window.set_rule(SHORT);
+        })));
+        assert_eq!(passes(all((window.cost(cost), &other)), 1), admitted);
+        let Status { remaining, debt, .. } = window.status();
+        assert_eq!([remaining, debt, other.remaining()], if admitted == 1 { [0, 0, 0] } else { [2, 0, 1] });
+        clock.time.set(MINUTE);
+        assert_eq!(window.remaining(), 6);
+    }
+}

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use proptest_derive::Arbitrary;
 
 use crate::interrupts::Hooked;
-use crate::{HOUR, MILLI, MINUTE, SECOND, seeded};
+use crate::{HOUR, MINUTE, SECOND, seeded};
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 enum Step {
@@ -112,8 +112,7 @@ fn is_serial(race: &Race, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
         let limit = new(clock.clone());
         for &(step, caller, seconds) in &race.history {
             limit.step(step, caller);
-            // On whole seconds, a cut could give a sliding window's word the very end that an earlier one had.
-            clock.0.time.advance(seconds * SECOND + 2 * MILLI);
+            clock.0.time.advance(seconds * SECOND);
         }
         (limit, clock.0)
     };
