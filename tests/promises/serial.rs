@@ -18,6 +18,8 @@ use crate::{HOUR, MINUTE, SECOND, seeded};
 enum Step {
     #[proptest(weight = 3)]
     Take(#[proptest(strategy = "1..5u64")] u64),
+    /// Takes units that cannot be refunded.
+    Keep(#[proptest(strategy = "1..5u64")] u64),
     Charge(#[proptest(strategy = "1..5u64")] u64),
     Refund,
     Fail,
@@ -35,6 +37,9 @@ struct Race {
     call: Step,
     #[proptest(strategy = "vec(any::<Step>(), 1..4)")]
     others: Vec<Step>,
+    /// Like the history. It shows what the race has left in the permits.
+    #[proptest(strategy = "vec((any::<Step>(), 0..2usize, 0..40u32), 0..6)")]
+    sequel: Vec<(Step, usize, u32)>,
 }
 
 impl Race {
@@ -44,6 +49,19 @@ impl Race {
         let change = self.others.iter().position(|step| matches!(step, Step::SetRule(_)));
         self.others.truncate(change.map_or(usize::MAX, |at| at + 1));
         self
+    }
+
+    /// What the others' steps may come to. A permit that a sliding window gives during a cut may be cut with the rest.
+    fn ways(&self, has_cuts: bool) -> Vec<Vec<Step>> {
+        let mut ways = vec![self.others.clone()];
+        for (at, step) in self.others.iter().enumerate() {
+            if let (Step::SetRule(_), Step::Take(cost), true) = (self.call, *step, has_cuts) {
+                let mut kept = ways.clone();
+                kept.iter_mut().for_each(|steps| steps[at] = Step::Keep(cost));
+                ways.extend(kept);
+            }
+        }
+        ways
     }
 }
 
@@ -81,6 +99,11 @@ impl<P: Handle<Target: LocalStore>> Limit for Callers<P> {
                 Ok(new) => std::mem::forget(permit.replace(Some(new))),
                 Err(_) => return true,
             },
+            Step::Keep(cost) => {
+                let is_refused = self.step(Step::Take(cost), caller);
+                std::mem::forget((!is_refused).then(|| permit.take()));
+                return is_refused;
+            }
             Step::Charge(cost) => return claim.cost(cost).charge().is_err(),
             Step::Refund => permit.take().refund(),
             Step::Fail => permit.take().report(Outcome::Failure),
@@ -96,34 +119,46 @@ impl<P: Handle<Target: LocalStore>> Limit for Callers<P> {
     }
 }
 
+/// Tells which of the steps were refused.
+fn play(limit: &dyn Limit, clock: &Hooked, steps: &[(Step, usize, u32)]) -> Vec<bool> {
+    let play = |&(step, caller, seconds)| (limit.step(step, caller), clock.time.advance(seconds * SECOND)).0;
+    steps.iter().map(play).collect()
+}
+
 /// Where the limit stands now and later. A shorter rule may end a sliding window's earlier segments a millisecond
 /// before its last, so the time is rounded.
-fn afterwards(limit: &dyn Limit, clock: &Hooked) -> [(u64, u64, Option<u128>); 3] {
-    [Duration::ZERO, 5 * SECOND, MINUTE].map(|wait| {
+fn afterwards(limit: &dyn Limit, clock: &Hooked, race: &Race) -> (Vec<bool>, [(u64, u64, Option<u128>); 3]) {
+    let refused = play(limit, clock, &race.sequel);
+    let statuses = [Duration::ZERO, 5 * SECOND, MINUTE].map(|wait| {
         clock.time.advance(wait);
         let Status { remaining, debt, reset, .. } = limit.status();
         (remaining, debt, reset.map(|reset| reset.as_millis().div_ceil(2)))
-    })
+    });
+    (refused, statuses)
 }
 
-fn is_serial(race: &Race, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
+fn is_serial(race: &Race, has_cuts: bool, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
     let set_up = || {
         let clock = Time::default();
         let limit = new(clock.clone());
-        for &(step, caller, seconds) in &race.history {
-            limit.step(step, caller);
-            clock.0.time.advance(seconds * SECOND);
-        }
+        play(&*limit, &clock.0, &race.history);
         (limit, clock.0)
     };
     let steps =
         |limit: &dyn Limit, steps: &[Step]| Vec::from_iter(steps.iter().map(|step| limit.step(*step, 1)));
-    let serial = Vec::from_iter((0..=race.others.len()).map(|at| {
-        let (limit, clock) = set_up();
-        let before = steps(&*limit, &race.others[..at]);
-        let call = limit.step(race.call, 0);
-        (call, [before, steps(&*limit, &race.others[at..])].concat(), afterwards(&*limit, &clock))
-    }));
+    let mut serial = Vec::new();
+    for others in race.ways(has_cuts) {
+        for at in 0..=others.len() {
+            let (limit, clock) = set_up();
+            let before = steps(&*limit, &others[..at]);
+            let call = limit.step(race.call, 0);
+            serial.push((
+                call,
+                [before, steps(&*limit, &others[at..])].concat(),
+                afterwards(&*limit, &clock, race),
+            ));
+        }
+    }
     for reading in 0.. {
         let ((limit, clock), said) = (set_up(), Rc::new(Cell::new(Vec::new())));
         let (same, others, says) = (limit.clone(), race.others.clone(), said.clone());
@@ -133,20 +168,20 @@ fn is_serial(race: &Race, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
         if clock.handler.take().is_some() {
             return;
         }
-        let outcome = (call, said.take(), afterwards(&*limit, &clock));
+        let outcome = (call, said.take(), afterwards(&*limit, &clock, race));
         assert!(serial.contains(&outcome), "at reading {reading}, {outcome:?} is none of {serial:?}");
     }
 }
 
 /// In a limiter and in a table.
 fn are_serial<R: Rule>(race: &Race, rules: [R; 3]) {
-    is_serial(race, &|clock| {
+    is_serial(race, R::HAS_PAST, &|clock| {
         let limiter = Arc::new(Limiter::with_clock(rules[0], clock));
         let claim = limiter.owned();
         let set_rule = Box::new(move |rule: usize| limiter.set_rule(rules[rule]));
         Rc::new(Callers { claim, set_rule, permits: Default::default() })
     });
-    is_serial(race, &|clock| {
+    is_serial(race, R::HAS_PAST, &|clock| {
         let table = Arc::new(StaticKeyed::<u8, _, 1, _>::with_clock(rules[0], clock, Seed::new(1)));
         let claim = table.owned().key(1);
         let set_rule = Box::new(move |rule: usize| table.set_rule(rules[rule]));
