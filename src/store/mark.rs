@@ -9,13 +9,13 @@
 //! added, the offset leaves the words in order, which is how a table ranks its idle slots.
 
 use super::hasher::GOLDEN;
-use crate::rule::{Carry, Rule};
+use crate::rule::{CENTURY, Carry, END_OF_TIME, Rule};
 
 const TOP_BIT: u64 = 1 << 63;
 const OFFSET_BITS: u32 = 52;
 /// It leaves room for any offset, and for the two words that a table keeps for itself. Only a bucket that owes past its
-/// clock's 292nd year is above it.
-const LAST_WORD: u64 = TOP_BIT - (1 << OFFSET_BITS) - 2;
+/// clock's 292nd year is above it. That is stored as this, and read as owing for as long as a bucket can.
+pub(super) const LAST_WORD: u64 = TOP_BIT - (1 << OFFSET_BITS) - 2;
 
 /// What is added to a word after so many changes, and zero before the first.
 #[inline]
@@ -45,8 +45,12 @@ pub(super) fn unmarked<R: Rule>(stored: u64, changes: u64) -> (u64, bool) {
         return (stored, false);
     }
     match stored.wrapping_sub(mark(changes)) {
-        word @ ..=LAST_WORD => (word, false),
-        _ => (stored.wrapping_sub(mark(changes - 1)), true),
+        word @ ..LAST_WORD => (word, false),
+        LAST_WORD => (END_OF_TIME + CENTURY, false),
+        _ => match stored.wrapping_sub(mark(changes - 1)) {
+            LAST_WORD => (END_OF_TIME + CENTURY, true),
+            word => (word, true),
+        },
     }
 }
 
@@ -55,7 +59,7 @@ fn a_marked_word_reads_back_across_a_change_and_is_below_a_tables_own_words() {
     use crate::rule::Gcra;
     assert_eq!(LAST_WORD + TOP_BIT + (u64::MAX >> (64 - OFFSET_BITS)), u64::MAX - 2);
     for changes in 0..1_000 {
-        for word in [0, 1, LAST_WORD] {
+        for word in [0, 1, LAST_WORD - 1, END_OF_TIME + CENTURY] {
             let read = [0, 1].map(|more| unmarked::<Gcra>(marked::<Gcra>(word, changes), changes + more));
             assert_eq!(read, [(word, false), (word, true)]);
         }

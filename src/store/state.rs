@@ -12,7 +12,7 @@ use super::cell::Cell;
 #[cfg(feature = "std")]
 use super::hook::Hook;
 use super::ledger::Ledger;
-use super::mark::{marked, unmarked};
+use super::mark::{LAST_WORD, marked, unmarked};
 use super::setting::{Busy, Setting};
 use super::words::{Spot, Words};
 use crate::atomic::Ordering::SeqCst;
@@ -77,6 +77,11 @@ impl<R: Rule, W: Words> State<R, W> {
     }
 
     pub(super) fn set_rule(&self, rule: R, clock: &impl Clock) {
+        if R::REFILLS && self.setting.is_unchanged() && rule != self.setting.first {
+            // A later word would seem to have the first change's mark already.
+            let capped = |_, word: u64| if self.setting.is_unchanged() { word.min(LAST_WORD) } else { word };
+            self.words.rewrite(capped);
+        }
         loop {
             match self.setting.replace(rule) {
                 Ok(()) => break,

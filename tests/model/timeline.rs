@@ -78,7 +78,7 @@ pub fn finish(mut permit: impl Settle, end: End) {
     }
 }
 
-/// After a change of rule a bucket can owe until the clock's 292nd year, and a burst can be a century deep.
+/// After a change of rule a bucket is exact until the clock's 292nd year, and a burst can be a century deep.
 const LAST_TIME: u64 = 19 * (CENTURY / 10);
 
 /// A table's buckets hold this many keys, so it is never full with fewer live.

@@ -283,13 +283,23 @@ fn the_last_nanosecond_of_a_unit_is_carried_over_too() {
 }
 
 #[test]
-fn after_a_change_a_debt_lasts_until_the_clocks_292nd_year() {
-    let clock = ManualClock::new();
-    let limiter = Limiter::with_clock(bucket(1, 1), &clock);
-    clock.set(249 * 365 * 24 * HOUR);
-    limiter.set_rule(bucket(2, 2));
-    limiter.cost(u64::MAX).charge().unwrap();
-    assert_eq!(refusal(&limiter).1.unwrap().as_secs() / (365 * 86_400), 292 - 249);
+fn a_change_forgives_nothing_of_a_bucket_that_owes_past_its_clocks_292nd_year() {
+    let (clock, year) = (ManualClock::new(), 366 * 24 * HOUR);
+    clock.set(249 * year);
+    let (limiter, table) =
+        (Limiter::with_clock(bucket(1, 1), &clock), Keyed::<u8, _, _>::with_clock(bucket(1, 1), 9, &clock));
+    all((limiter.cost(u64::MAX), table.key(1).cost(u64::MAX))).charge().unwrap();
+    for rule in [bucket(2, 2), bucket(3, 3)] {
+        limiter.set_rule(rule);
+        table.set_rule(rule);
+        assert_eq!([limiter.remaining(), table.key(1).remaining()], [0, 0]);
+        all((limiter.cost(u64::MAX), table.key(1).cost(u64::MAX))).charge().unwrap();
+        assert!(refusal(&limiter).1.unwrap() >= 99 * year);
+    }
+
+    let deep = Limiter::with_clock(bucket(1, 1), &clock);
+    deep.set_rule(Gcra::new(Rate::new(1, year), 90));
+    assert!((40..=90).contains(&passes(&deep, 200)));
 }
 
 #[test]
