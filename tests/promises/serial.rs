@@ -25,6 +25,7 @@ enum Step {
     Fail,
     Succeed,
     Reset,
+    Wait(#[proptest(strategy = "1..13u32")] u32),
     #[proptest(weight = 3)]
     SetRule(#[proptest(strategy = "0..3usize")] usize),
 }
@@ -79,6 +80,7 @@ type PermitOf<P> = <<P as Handle>::Rule as Rule>::Permit<P>;
 /// A limit with two callers, each of whom holds its last permit.
 struct Callers<P: Handle> {
     claim: StoreClaim<P>,
+    clock: Time,
     set_rule: Box<dyn Fn(usize)>,
     permits: [Cell<Option<PermitOf<P>>>; 2],
 }
@@ -108,6 +110,7 @@ impl<P: Handle<Target: LocalStore>> Limit for Callers<P> {
             Step::Refund => permit.take().refund(),
             Step::Fail => permit.take().report(Outcome::Failure),
             Step::Succeed => permit.take().report(Outcome::Success),
+            Step::Wait(fives) => self.clock.0.time.advance(fives * 5 * SECOND),
             Step::Reset => claim.reset(),
             Step::SetRule(rule) => (self.set_rule)(rule),
         }
@@ -175,17 +178,21 @@ fn is_serial(race: &Race, has_cuts: bool, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
 
 /// In a limiter and in a table.
 fn are_serial<R: Rule>(race: &Race, rules: [R; 3]) {
+    // A change is in force before each word is carried over it, so it has no one time.
+    if matches!(race.call, Step::SetRule(_)) && race.others.iter().any(|step| matches!(step, Step::Wait(_))) {
+        return;
+    }
     is_serial(race, R::HAS_PAST, &|clock| {
-        let limiter = Arc::new(Limiter::with_clock(rules[0], clock));
+        let limiter = Arc::new(Limiter::with_clock(rules[0], clock.clone()));
         let claim = limiter.owned();
         let set_rule = Box::new(move |rule: usize| limiter.set_rule(rules[rule]));
-        Rc::new(Callers { claim, set_rule, permits: Default::default() })
+        Rc::new(Callers { claim, clock, set_rule, permits: Default::default() })
     });
     is_serial(race, R::HAS_PAST, &|clock| {
-        let table = Arc::new(StaticKeyed::<u8, _, 1, _>::with_clock(rules[0], clock, Seed::new(1)));
+        let table = Arc::new(StaticKeyed::<u8, _, 1, _>::with_clock(rules[0], clock.clone(), Seed::new(1)));
         let claim = table.owned().key(1);
         let set_rule = Box::new(move |rule: usize| table.set_rule(rules[rule]));
-        Rc::new(Callers { claim, set_rule, permits: Default::default() })
+        Rc::new(Callers { claim, clock, set_rule, permits: Default::default() })
     });
 }
 
