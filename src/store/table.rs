@@ -99,8 +99,18 @@ impl<M: Memory> Table<M> {
     }
 
     pub(super) fn count(&self, mut is_idle: impl FnMut(u64) -> bool) -> usize {
-        let entries = self.slots().map(|slot| self.read(slot));
-        entries.filter(|entry| entry.is_settled() && !is_idle(entry.word)).count()
+        self.slots().filter(|slot| self.is_live(*slot, &mut is_idle)).count()
+    }
+
+    /// `is_idle` can misread a word that changes of rule have replaced since it was read, so the slot must hold meanwhile.
+    fn is_live(&self, slot: usize, mut is_idle: impl FnMut(u64) -> bool) -> bool {
+        loop {
+            let entry = self.read(slot);
+            let is_live = entry.is_settled() && !is_idle(entry.word);
+            if self.read(slot) == entry {
+                return is_live;
+            }
+        }
     }
 
     fn slots(&self) -> Range<usize> {
@@ -377,8 +387,8 @@ impl<M: Memory> Words for Table<M> {
     fn utilization(&self, mut is_idle: impl FnMut(u64) -> bool) -> Option<f64> {
         let half = self.slots().len() / 2;
         let sample = half.min(1_024);
-        let entries = (0..sample).chain(half..half + sample).map(|slot| self.read(slot));
-        let live = entries.filter(|entry| entry.is_settled() && !is_idle(entry.word)).count();
+        let live =
+            (0..sample).chain(half..half + sample).filter(|slot| self.is_live(*slot, &mut is_idle)).count();
         Some(live as f64 / sample as f64 * half as f64 / self.memory.capacity() as f64)
     }
 

@@ -431,3 +431,15 @@ fn a_new_key_gets_a_tables_one_idle_slot_though_the_rule_changes_during_the_sear
         assert_eq!(live, [16]);
     }
 }
+
+#[test]
+fn a_count_of_live_keys_judges_no_word_that_has_been_replaced_meanwhile() {
+    let set_up = |clock| (buckets(0, 60)(clock), Cell::new(9));
+    let counts = outcomes(
+        set_up,
+        |(table, count)| count.set(table.live_keys()),
+        |(table, _)| table.key(1).reset(),
+        |(_, count), _| count.get(),
+    );
+    assert_eq!(counts, [0]);
+}
