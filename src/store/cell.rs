@@ -3,8 +3,6 @@
 use super::mark::{marked, unmarked};
 use super::state::State;
 use super::words::{Found, Full, Spot, Words};
-use crate::atomic::Ordering::SeqCst;
-use crate::atomic::fence;
 use crate::clock::{Clock, Reading, now};
 use crate::cpu::{pause, rarely};
 use crate::rule::past::{CLOSED, is_clearing, is_closed};
@@ -180,26 +178,6 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             self.carry_if_changed(changes);
         }
         Ok(word)
-    }
-
-    /// A word with no mark can be written under the old rule just after `set_rule` has passed it, so the writer
-    /// carries it over.
-    pub(super) fn carry_if_changed(self, changes: u64) {
-        // Pairs with the fence of `State::carry_over`.
-        fence(SeqCst);
-        if self.state.setting.changes() != changes {
-            self.carry();
-        }
-    }
-
-    /// Carries the word over to the rule in force, for a rule whose `carry` is safe to repeat.
-    pub(super) fn carry(self) {
-        let carried = |View::<R> { word, rule, .. }| rule.carry(&rule, word, || self.now());
-        if R::HAS_PAST {
-            self.cut(carried);
-        } else {
-            self.retry(|view| (carried(view), ()));
-        }
     }
 
     /// An operator's change to the word. One that leaves a fresh word as it is needs no slot.

@@ -1,20 +1,21 @@
-//! What a shorter rule does to a sliding window.
+//! What a shorter rule does to a word that has no mark: a sliding window's, or a breaker's.
 //!
-//! It *cuts* the segments: their ends move back to that of a unit that is admitted now. Later units then come to have
+//! It *cuts* the word: each end moves back to that of a charge that is made now. Later charges then come to have
 //! the ends that earlier ones had, so the store's ledger counts the cuts, for whoever has kept an end from before one.
 //!
-//! That includes a call that has stalled between its load and its swap. The word may be just as it was, though it is
+//! That includes a call that has stalled between its load and its swap. A window's word may be just as it was, though it is
 //! another segment's, and it has no bit to spare to say so. So a call that a cut has overlapped checks its work.
 
 use super::cell::{Cell, View};
 use super::decision::{Record, Terms};
 use super::on_drop::OnDrop;
 use super::words::Words;
-use crate::atomic::Ordering::{AcqRel, Acquire};
+use crate::atomic::Ordering::{AcqRel, Acquire, SeqCst};
+use crate::atomic::fence;
 use crate::clock::Clock;
 use crate::refusal::Refusal;
 use crate::rule::past::{Segment, is_closed, is_same_segment};
-use crate::rule::{End, Rule};
+use crate::rule::{Carry, End, Rule};
 
 /// What a cell becomes when its word is replaced with `next`, which ends sooner. Every cell must end before its word does.
 fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
@@ -30,18 +31,45 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// How many cuts the store has finished. It is read before the word that it is to vouch for.
     #[inline]
     pub(super) fn cuts(self) -> u64 {
-        if R::HAS_PAST { self.state.ledger.finished() } else { 0 }
+        if R::CARRY == Carry::Repeatedly { self.state.ledger.finished() } else { 0 }
     }
 
     /// Whether the word may have been cut since the store had finished so many.
     #[inline]
     pub(super) fn may_be_cut_since(self, cuts: u64) -> bool {
-        R::HAS_PAST && self.state.ledger.since(cuts) != 0
+        R::CARRY == Carry::Repeatedly && self.state.ledger.since(cuts) != 0
+    }
+
+    /// Counts a cut, which lasts until this is dropped.
+    fn begin_cut(self) -> impl Drop {
+        self.state.ledger.begin(1);
+        OnDrop(move || self.state.ledger.finish(1))
+    }
+
+    /// A word with no mark can be written under the old rule just after `set_rule` has passed it, so the writer
+    /// carries it over.
+    pub(super) fn carry_if_changed(self, changes: u64) {
+        // Pairs with the fence of `State::carry_over`.
+        fence(SeqCst);
+        if self.state.setting.changes() != changes {
+            self.carry();
+        }
+    }
+
+    /// Carries the word over to the rule in force, for a rule whose `carry` is safe to repeat.
+    pub(super) fn carry(self) {
+        let carried = |View::<R> { word, rule, .. }| rule.carry(&rule, word, || self.now());
+        if R::HAS_PAST {
+            self.cut_ring(carried);
+        } else if self.load().is_some_and(|(_, view)| carried(view) != view.word) {
+            let _cutting = (R::CARRY == Carry::Repeatedly).then(|| self.begin_cut());
+            self.retry(|view| (carried(view), ()));
+        }
     }
 
     /// Cuts the ring to fit what `change` makes of the word, and then replaces the word. That is done only while one
     /// open segment lasts, since then nobody has anything to file.
-    pub(super) fn cut(self, change: impl Fn(View<R>) -> u64) {
+    fn cut_ring(self, change: impl Fn(View<R>) -> u64) {
         while let Some((found, view, past)) = self.load_with_past()
             && let next = change(view)
             && next != view.word
@@ -50,8 +78,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 self.reopen(found, view.rule, self.now());
                 continue;
             }
-            self.state.ledger.begin(1);
-            let _finish = OnDrop(|| self.state.ledger.finish(1));
+            let _cutting = self.begin_cut();
             let is_cut = self.state.words.ring(found.slot).iter().zip(past.0).all(|(cell, old)| {
                 let new = cut_cell(old, view.word, next);
                 new == old || cell.compare_exchange(old, new, AcqRel, Acquire).is_ok()

@@ -226,8 +226,11 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn after_commit(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
         let Record { before, receipt, changes, ledger } = record;
-        let verdict =
-            if self.may_be_cut_since(ledger) { rarely(move || self.recount(terms, record)) } else { Ok(()) };
+        let verdict = if R::HAS_PAST && self.may_be_cut_since(ledger) {
+            rarely(move || self.recount(terms, record))
+        } else {
+            Ok(())
+        };
         let has_set_a_time = if R::HAS_PAST {
             Segment::of(before).end_ms != Segment::of(receipt.word).end_ms
         } else {

@@ -2,7 +2,7 @@ use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{AcqRel, Acquire};
 
 /// Running totals of what has moved a store's words back, which the words cannot show: the nanoseconds that its buckets
-/// have been given back, or the [cuts](super::cut) of its sliding windows. One counts each before it is made and the
+/// have been given back, or the [cuts](super::cut) of its words. One counts each before it is made and the
 /// other after, so that none can land unseen between a reading of the second and of the first.
 pub(super) struct Ledger {
     begun: AtomicU64,

@@ -106,12 +106,12 @@ impl<R: Rule, W: Words> State<R, W> {
             self.words.rewrite(|hash, stored| match unmarked::<R>(stored, change) {
                 // Another caller has finished this change and made the next.
                 _ if self.setting.changes() != change => stored,
-                (_, false) if R::CARRY == Carry::Once => stored,
-                _ if R::HAS_PAST => {
+                _ if R::CARRY == Carry::Repeatedly => {
                     Cell { state: self, clock, spot: Spot::of(hash) }.carry();
                     stored
                 }
-                (word, _) => marked::<R>(rule.carry(&before, word, || now(clock)), change),
+                (_, false) => stored,
+                (word, true) => marked::<R>(rule.carry(&before, word, || now(clock)), change),
             });
         }
         self.setting.carried(change);

@@ -1,4 +1,4 @@
-//! A shorter rule moves a sliding window's ends back, so later units can come to have the ends that earlier ones had.
+//! A shorter rule moves a sliding window's ends back, and a probe's, so later units can come to have the ends that earlier ones had.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -109,4 +109,19 @@ fn a_charge_that_stalls_while_a_cut_restores_its_word_counts_the_newer_segment()
         clock.time.set(MINUTE);
         assert_eq!(window.remaining(), 6);
     }
+}
+
+#[test]
+fn a_probe_from_just_before_a_cut_frees_no_place_that_has_gone_to_another() {
+    let (clock, probe) = (leak(Hooked::default()), leak(Cell::new(None)));
+    let breaker = leak(Limiter::with_clock(Breaker::new(1, HOUR).probes(2), clock));
+    breaker.trip();
+    clock.time.set(HOUR);
+    std::mem::forget(breaker.try_acquire().unwrap());
+    clock.handler.set(Some(Box::new(move || probe.set(breaker.try_acquire().ok()))));
+    breaker.set_rule(Breaker::new(1, MINUTE).probes(2));
+    clock.time.advance(MINUTE);
+    let _later = [0; 2].map(|_| breaker.try_acquire().unwrap());
+    drop(probe.take().unwrap());
+    assert!(breaker.check().is_err());
 }
