@@ -1,4 +1,5 @@
-//! What a shorter rule does to a word that has no mark: a sliding window's, or a breaker's.
+//! What a shorter rule does to a word that has no mark, a sliding window's or a breaker's, and to a window's part
+//! that has followed its whole to an old rule's end.
 //!
 //! It *cuts* the word: each end moves back to that of a charge that is made now. Later charges then come to have
 //! the ends that earlier ones had, so the store's ledger counts the cuts, for whoever has kept an end from before one.
@@ -28,16 +29,19 @@ fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
 }
 
 impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
+    /// A bucket is never cut, and has another use for the ledger.
+    const HAS_CUTS: bool = !matches!(R::CARRY, Carry::Nothing) && !R::REFILLS;
+
     /// How many cuts the store has finished. It is read before the word that it is to vouch for.
     #[inline]
     pub(super) fn cuts(self) -> u64 {
-        if R::CARRY == Carry::Repeatedly { self.state.ledger.finished() } else { 0 }
+        if Self::HAS_CUTS { self.state.ledger.finished() } else { 0 }
     }
 
     /// Whether the word may have been cut since the store had finished so many.
     #[inline]
     pub(super) fn may_be_cut_since(self, cuts: u64) -> bool {
-        R::CARRY == Carry::Repeatedly && self.state.ledger.since(cuts) != 0
+        Self::HAS_CUTS && self.state.ledger.since(cuts) != 0
     }
 
     /// Counts a cut, which lasts until this is dropped.
@@ -62,7 +66,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         if R::HAS_PAST {
             self.cut_ring(carried);
         } else if self.load().is_some_and(|(_, view)| carried(view) != view.word) {
-            let _cutting = (R::CARRY == Carry::Repeatedly).then(|| self.begin_cut());
+            let _cutting = self.begin_cut();
             self.retry(|view| (carried(view), ()));
         }
     }

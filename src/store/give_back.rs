@@ -93,7 +93,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// A change of rule may have rescaled a bucket, or cut a window or a probe's time short. A refund would then give
     /// back what others have used. It is safe after one change that would have left the charge as it was.
     ///
-    /// A word with no mark can be charged under a new rule before it has been cut to that, and the same goes for such a charge.
+    /// The same goes for a charge that was made under the new rule, on a word that had yet to be cut to it.
     #[inline]
     pub(super) fn honours(self, Record { receipt, changes, ledger, .. }: Record, view: View<R>) -> bool {
         let is_unmoved = |before| {

@@ -125,3 +125,21 @@ fn a_probe_from_just_before_a_cut_frees_no_place_that_has_gone_to_another() {
     drop(probe.take().unwrap());
     assert!(breaker.check().is_err());
 }
+
+#[test]
+fn a_part_that_followed_its_whole_through_a_cut_refunds_nothing_of_a_later_window() {
+    let window = |period| FixedWindow::new(Rate::new(10, period)).aligned();
+    for reading in 0..2 {
+        let clock = leak(Hooked::default());
+        let table = leak(Keyed::<u8, _, _>::with_clock(window(HOUR), 9, clock).partition(Share::percent(50)));
+        // A new key reads the clock as it is charged, in the whole and then in the part.
+        clock.readings_before.set(reading);
+        clock.handler.set(Some(Box::new(move || table.set_rule(window(MINUTE)).unwrap())));
+        let permit = table.part().key(1).cost(3).try_acquire().unwrap();
+        assert_eq!(table.current_rule(), window(MINUTE));
+        clock.time.set(59 * MINUTE);
+        assert_eq!(passes(table.part().key(1), 9), 5);
+        permit.refund();
+        assert_eq!(table.part().key(1).remaining(), 0);
+    }
+}
