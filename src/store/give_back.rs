@@ -96,12 +96,13 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     /// The same goes for a charge that was made under the new rule, on a word that had yet to be cut to it.
     #[inline]
     pub(super) fn honours(self, Record { receipt, changes, ledger, .. }: Record, view: View<R>) -> bool {
-        let is_unmoved = |before| {
-            view.rule.has_units_of(&before)
-                && view.rule.carry(&before, receipt.word, || receipt.at) == receipt.word
+        let stays = |rule: R, before: R| {
+            rule.has_units_of(&before) && rule.carry(&before, receipt.word, || receipt.at) == receipt.word
         };
+        let is_uncut = |before| !self.may_be_cut_since(ledger) || stays(before, before);
+        let is_unmoved = |before| stays(view.rule, before) && is_uncut(before);
         R::CARRY == Carry::Nothing
-            || (view.changes == changes && (!self.may_be_cut_since(ledger) || is_unmoved(view.rule)))
+            || (view.changes == changes && is_uncut(view.rule))
             || (view.changes == changes + 1 && self.state.setting.rule_after(changes).is_some_and(is_unmoved))
     }
 }

@@ -27,13 +27,16 @@ fn during_the_change(window: Window, clock: &Hooked, step: impl FnOnce() + 'stat
 
 #[test]
 fn a_permit_from_just_before_a_cut_refunds_none_of_the_units_that_later_have_its_end() {
-    let ((window, clock), permit) = (window(), leak(Cell::new(None)));
-    window.try_acquire().unwrap();
-    during_the_change(window, clock, move || permit.set(window.cost(3).try_acquire().ok()));
-    clock.time.set(55 * SECOND);
-    assert_eq!(passes(window, 9), 6);
-    permit.take().unwrap().refund();
-    assert_eq!(window.remaining(), 0);
+    for next_rule in [SHORT, LONG] {
+        let ((window, clock), permit) = (window(), leak(Cell::new(None)));
+        window.try_acquire().unwrap();
+        during_the_change(window, clock, move || permit.set(window.cost(3).try_acquire().ok()));
+        window.set_rule(next_rule);
+        clock.time.set(55 * SECOND);
+        assert_eq!(passes(window, 9), 6);
+        permit.take().unwrap().refund();
+        assert_eq!(window.remaining(), 0);
+    }
 }
 
 #[test]
