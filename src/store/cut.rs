@@ -16,7 +16,7 @@ use crate::atomic::fence;
 use crate::clock::Clock;
 use crate::refusal::Refusal;
 use crate::rule::past::{Segment, is_closed, is_same_segment};
-use crate::rule::{Carry, End, Rule};
+use crate::rule::{Carry, End, Receipt, Rule};
 
 /// What a cell becomes when its word is replaced with `next`, which ends sooner. Every cell must end before its word does.
 fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
@@ -96,6 +96,14 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
                 return;
             }
         }
+    }
+
+    /// A cut moves a cell that ends just where it does to the millisecond before, so a refund looks there too. If that is an
+    /// earlier segment's place, the refund errs on the safe side.
+    pub(super) fn receipt_after_cuts(self, Record { receipt, ledger, .. }: Record) -> Receipt {
+        let charged = Segment::of(receipt.word);
+        let end_ms = charged.end_ms - u64::from(self.may_be_cut_since(ledger));
+        Receipt { word: Segment { end_ms, ..charged }.word(), ..receipt }
     }
 
     /// Judges a charge that has been made again, on the ring as it now stands, and takes it back if it does not fit.

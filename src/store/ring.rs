@@ -184,9 +184,10 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             if self.state.setting.changes() != view.changes {
                 continue;
             }
-            let holder = past.holder(view.word, record.receipt.word);
+            let receipt = self.receipt_after_cuts(record);
+            let holder = past.holder(view.word, receipt.word);
             let segment = holder.map_or(view.word, |at| past.0[at]);
-            let next = rule.end(segment, terms.cost, record.receipt, end, || time);
+            let next = rule.end(segment, terms.cost, receipt, end, || time);
             let is_done = match holder {
                 Some(at) => {
                     let cell = &self.state.words.ring(found.slot)[at];

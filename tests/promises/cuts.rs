@@ -146,3 +146,18 @@ fn a_part_that_followed_its_whole_through_a_cut_refunds_nothing_of_a_later_windo
         assert_eq!(table.part().key(1).remaining(), 0);
     }
 }
+
+#[test]
+fn a_permit_that_ends_just_where_a_cut_does_refunds_its_own_segment() {
+    let (window, clock) = window();
+    let roomy = SlidingWindow::new(Rate::new(20, 10 * SECOND));
+    let permit = window.cost(5).rule(SHORT).try_acquire().unwrap();
+    window.try_acquire().unwrap();
+    window.set_rule(roomy);
+    clock.time.set(SECOND / 2);
+    window.cost(4).try_acquire().unwrap();
+    permit.refund();
+    assert_eq!(window.remaining(), 15);
+    clock.time.set(10 * SECOND);
+    assert_eq!(window.remaining(), 15);
+}
