@@ -10,6 +10,7 @@
 use super::cell::{Cell, View};
 use super::decision::{Record, Terms};
 use super::on_drop::OnDrop;
+use super::ring::read;
 use super::words::Words;
 use crate::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 use crate::atomic::fence;
@@ -89,8 +90,13 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
             });
             // A busy window is charged many times while its ring is cut, and that alone is no reason to start again.
             let replace = |later: View<R>| {
-                let fits = later.changes == view.changes && is_same_segment(view.word, later.word);
-                (if fits { change(later) } else { later.word }, fits)
+                let next = change(later);
+                // After another's cut, a longer rule's segment can have the end that this one had, and a new cell behind it.
+                let cells = read(self.state.words.ring(later.slot)).0;
+                let fits = later.changes == view.changes
+                    && is_same_segment(view.word, later.word)
+                    && cells.into_iter().all(|cell| cut_cell(cell, later.word, next) == cell);
+                (if fits { next } else { later.word }, fits)
             };
             if is_cut && self.retry(replace) == Some(true) {
                 return;

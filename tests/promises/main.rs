@@ -46,6 +46,7 @@ mod status;
 mod synergy;
 mod text;
 mod tour;
+mod undercounts;
 mod waiting;
 mod wrappers;
 mod zynzap;

@@ -67,7 +67,7 @@ impl Race {
 }
 
 #[derive(Clone, Default)]
-struct Time(Rc<Hooked>);
+pub struct Time(pub Rc<Hooked>);
 
 impl Clock for Time {
     fn now_nanos(&self) -> u64 {
