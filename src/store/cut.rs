@@ -66,7 +66,7 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         let carried = |View::<R> { word, rule, .. }| rule.carry(&rule, word, || self.now());
         if R::HAS_PAST {
             self.cut_ring(carried);
-        } else if self.load().is_some_and(|(_, view)| carried(view) != view.word) {
+        } else {
             let _cutting = self.begin_cut();
             self.retry(|view| (carried(view), ()));
         }

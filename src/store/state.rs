@@ -107,7 +107,9 @@ impl<R: Rule, W: Words> State<R, W> {
                 // Another caller has finished this change and made the next.
                 _ if self.setting.changes() != change => stored,
                 _ if R::CARRY == Carry::Repeatedly => {
-                    Cell { state: self, clock, spot: Spot::of(hash) }.carry();
+                    if rule.carry(&before, stored, || now(clock)) != stored {
+                        Cell { state: self, clock, spot: Spot::of(hash) }.carry();
+                    }
                     stored
                 }
                 (_, false) => stored,

@@ -52,7 +52,7 @@ fn a_permit_that_a_change_did_not_cut_is_refunded_though_other_keys_were() {
 
 #[test]
 fn a_clock_that_panics_in_a_cut_costs_no_later_refund() {
-    for reading in 0..2 {
+    for reading in 0..3 {
         let (window, clock) = window();
         window.try_acquire().unwrap();
         clock.readings_before.set(reading);

@@ -36,7 +36,7 @@ enum Act {
 #[derive(Arbitrary, Clone, Debug)]
 struct Step {
     act: Act,
-    #[proptest(strategy = "0..3u32")]
+    #[proptest(strategy = "0..4u32")]
     reading: u32,
     #[proptest(strategy = "vec(any::<Act>(), 0..4)")]
     others: Vec<Act>,
