@@ -112,10 +112,19 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         Receipt { word: Segment { end_ms, ..charged }.word(), ..receipt }
     }
 
+    /// What follows a sliding window's charge that moved its end, or that a cut may have overlapped.
+    pub(super) fn review_charge(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
+        let verdict = if self.may_be_cut_since(record.ledger) { self.recount(terms, record) } else { Ok(()) };
+        if terms.rule.is_none() {
+            self.carry_if_changed(record.changes);
+        }
+        verdict
+    }
+
     /// Judges a charge that has been made again, on the ring as it now stands, and takes it back if it does not fit.
     ///
     /// If the word has changed since, there is no telling where a cut has left the units, so they stay counted.
-    pub(super) fn recount(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
+    fn recount(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
         let Some((_, view, past)) = self.load_with_past() else { return Ok(()) };
         let rule = terms.rule_or(self.state.setting.rule_after(record.changes).unwrap_or(view.rule));
         let charged = Segment::of(record.receipt.word).word();

@@ -226,20 +226,19 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn after_commit(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
         let Record { before, receipt, changes, ledger } = record;
-        let verdict = if R::HAS_PAST && self.may_be_cut_since(ledger) {
-            rarely(move || self.recount(terms, record))
-        } else {
-            Ok(())
-        };
-        let has_set_a_time = if R::HAS_PAST {
-            Segment::of(before).end_ms != Segment::of(receipt.word).end_ms
-        } else {
-            R::CARRY == Carry::Repeatedly && R::holds_room(receipt.word) && receipt.word != before
-        };
-        if has_set_a_time && terms.rule.is_none() {
+        if R::HAS_PAST {
+            if Segment::of(before).end_ms != Segment::of(receipt.word).end_ms || self.may_be_cut_since(ledger)
+            {
+                return rarely(move || self.review_charge(terms, record));
+            }
+        } else if R::CARRY == Carry::Repeatedly
+            && R::holds_room(receipt.word)
+            && receipt.word != before
+            && terms.rule.is_none()
+        {
             rarely(move || self.carry_if_changed(changes));
         }
-        verdict
+        Ok(())
     }
 
     /// A look that works nothing out for its commit.
