@@ -128,9 +128,12 @@ fn play(limit: &dyn Limit, clock: &Hooked, steps: &[(Step, usize, u32)]) -> Vec<
     steps.iter().map(play).collect()
 }
 
+/// What remains, the debt, and the time until both are back.
+type Standing = (u64, u64, Option<u128>);
+
 /// Where the limit stands now and later. A shorter rule may end a sliding window's earlier segments a millisecond
 /// before its last, so the time is rounded.
-fn afterwards(limit: &dyn Limit, clock: &Hooked, race: &Race) -> (Vec<bool>, [(u64, u64, Option<u128>); 3]) {
+fn afterwards(limit: &dyn Limit, clock: &Hooked, race: &Race) -> (Vec<bool>, [Standing; 3]) {
     let refused = play(limit, clock, &race.sequel);
     let statuses = [Duration::ZERO, 5 * SECOND, MINUTE].map(|wait| {
         clock.time.advance(wait);

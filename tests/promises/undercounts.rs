@@ -119,6 +119,7 @@ proptest! {
     #[test]
     fn a_sliding_window_counts_every_unit_that_is_not_due_back(steps in vec(any::<Step>(), 1..16)) {
         let clock = Time::default();
+        #[expect(clippy::arc_with_non_send_sync, reason = "a claim that owns its store takes an `Arc`")]
         let window = Arc::new(Limiter::with_clock(rule(PERIODS[0]), clock.clone()));
         let run = Rc::new(Run { window, clock, log: RefCell::default(), began: Cell::default() });
         steps.into_iter().for_each(|step| run.step(step));
