@@ -45,6 +45,7 @@ const fn window(count: u64) -> FixedWindow {
 fn limiter<R: Rule>(rule: R, clock: &Time) -> Arc<Limiter<R, Time>> {
     let limiter = Arc::new(Limiter::with_clock(rule, clock.clone()));
     limiter.try_acquire().ok().refund();
+    limiter.status();
     limiter
 }
 
@@ -245,6 +246,27 @@ fn a_sliding_window_that_is_shortened_during_a_charge_loses_no_unit_and_keeps_no
         clock.advance(Duration::from_millis(1_100));
         assert_eq!(window.remaining(), 9);
     });
+}
+
+#[test]
+fn a_cut_that_restores_a_sliding_windows_word_hides_no_unit_from_a_charge_or_a_refund() {
+    for is_refund in [false, true] {
+        model(2, move |clock| {
+            let window = limiter(SlidingWindow::new(Rate::per_minute(5)), &clock);
+            let (permit, claim) = (window.owned().cost(2).try_acquire().unwrap(), window.owned().cost(2));
+            clock.advance(MINUTE * 5 / 6);
+            let same = window.clone();
+            let charge_and_cut = move || {
+                let passed = passes(same.cost(2));
+                same.set_rule(SlidingWindow::new(Rate::new(5, MINUTE / 6)));
+                passed
+            };
+            let (first, second) =
+                race(charge_and_cut, || if is_refund { (permit.refund(), 0).1 } else { passes(claim) });
+            assert_eq!(first + second, 1);
+            assert!(matches!((is_refund, window.remaining()), (_, 1) | (true, 3)));
+        });
+    }
 }
 
 #[test]
@@ -626,6 +648,11 @@ fn a_pause_or_a_window_that_races_a_shorter_rule_is_cut_to_it() {
     let second = Duration::from_secs(1);
     model(4, move |clock| {
         let breaker = limiter(Breaker::new(1, MINUTE), &clock);
+        // A probe that is dropped touches the count of cuts.
+        breaker.trip();
+        clock.advance(MINUTE);
+        breaker.rule(Breaker::new(1, MINUTE).probes(1)).try_acquire().ok().refund();
+        breaker.reset();
         let attempt = breaker.owned().try_acquire().unwrap();
         race(move || attempt.failure(), || breaker.set_rule(Breaker::new(1, second)));
         assert_eq!(breaker.check().unwrap_err().wait(), Some(second));

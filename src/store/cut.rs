@@ -17,7 +17,7 @@ use crate::atomic::fence;
 use crate::clock::Clock;
 use crate::refusal::Refusal;
 use crate::rule::past::{Segment, is_closed, is_same_segment};
-use crate::rule::{Carry, End, Receipt, Rule};
+use crate::rule::{Carry, Receipt, Rule};
 
 /// What a cell becomes when its word is replaced with `next`, which ends sooner. Every cell must end before its word does.
 fn cut_cell(cell: u64, word: u64, next: u64) -> u64 {
@@ -125,12 +125,12 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
     ///
     /// If the word has changed since, there is no telling where a cut has left the units, so they stay counted.
     fn recount(self, terms: Terms<R>, record: Record) -> Result<(), Refusal> {
-        let Some((_, view, past)) = self.load_with_past() else { return Ok(()) };
+        let Some((found, view, past)) = self.load_with_past() else { return Ok(()) };
         let rule = terms.rule_or(self.state.setting.rule_after(record.changes).unwrap_or(view.rule));
         let charged = Segment::of(record.receipt.word).word();
         let verdict = rule.charge(charged - terms.cost, terms.cost, || record.receipt.at, || past);
-        if verdict.is_err() && view.word == charged {
-            self.end(terms, Record { changes: view.changes, ledger: view.cuts, ..record }, End::Undo);
+        if verdict.is_err() && view.word == charged && self.swap(found, charged - terms.cost) {
+            self.made_room();
         }
         verdict.map(drop)
     }
