@@ -79,18 +79,21 @@ fn a_refund_that_stalls_while_a_cut_restores_its_word_leaves_the_newer_segment_c
 
 #[test]
 fn a_refund_that_stalls_until_later_units_restore_its_word_leaves_those_counted() {
-    let (window, clock) = window();
-    window.try_acquire().unwrap();
-    during_the_change(window, clock, move || {
-        let permit = window.cost(3).try_acquire().unwrap();
-        clock.handler.set(Some(Box::new(move || {
-            window.set_rule(SHORT);
-            clock.time.set(50 * SECOND);
-            window.cost(4).try_acquire().unwrap();
-        })));
-        permit.refund();
-    });
-    assert_eq!(window.remaining(), 2);
+    for (woken_at, remaining) in [(50, 2), (60, 6)] {
+        let (window, clock) = window();
+        window.try_acquire().unwrap();
+        during_the_change(window, clock, move || {
+            let permit = window.cost(3).try_acquire().unwrap();
+            clock.handler.set(Some(Box::new(move || {
+                window.set_rule(SHORT);
+                clock.time.set(50 * SECOND);
+                window.cost(4).try_acquire().unwrap();
+                clock.time.set(woken_at * SECOND);
+            })));
+            permit.refund();
+        });
+        assert_eq!(window.remaining(), remaining);
+    }
 }
 
 #[test]

@@ -318,3 +318,13 @@ fn a_check_on_a_changed_table_sees_that_it_is_full() {
     (0..1_000).for_each(|key| _ = passes(table.key(key), 1));
     assert_eq!(table.key(1_000).check().unwrap_err().reason(), Reason::TableFull);
 }
+
+#[test]
+fn a_sliding_window_on_an_old_clock_keeps_its_units_through_its_first_change() {
+    let clock = ManualClock::new();
+    clock.set(249 * 366 * 24 * HOUR);
+    let window = Limiter::with_clock(SlidingWindow::new(Rate::per_minute(5)), &clock);
+    window.cost(3).try_acquire().unwrap();
+    window.set_rule(SlidingWindow::new(Rate::per_minute(10)));
+    assert_eq!(window.remaining(), 7);
+}
