@@ -237,9 +237,13 @@ impl Call {
 
     /// Tells the caller, unless it has been told already.
     pub(super) fn tell(&self, outcome: Result<(), RedisFailure>) {
-        if self.outcome.set(outcome).is_err() {
-            return;
-        }
+        self.tell_quietly(outcome).into_iter().for_each(Waker::wake);
+    }
+
+    /// The same, but it leaves the caller to be woken.
+    #[must_use]
+    pub(super) fn tell_quietly(&self, outcome: Result<(), RedisFailure>) -> Option<Waker> {
+        self.outcome.set(outcome).ok()?;
         #[cfg(feature = "metrics")]
         match self.outcome() {
             Some(Err(RedisFailure::Stopped)) => {}
@@ -250,7 +254,7 @@ impl Call {
         let (waker, common) = (state.waker.take(), state.counted_in.take());
         drop(state);
         common.map(|common| self.count_in(&common).fetch_sub(1, Relaxed));
-        waker.into_iter().for_each(Waker::wake);
+        waker
     }
 
     /// Counts it against its queue's bound until its caller is told, and tells whether it is within that.

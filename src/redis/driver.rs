@@ -22,6 +22,7 @@ use super::job::Job;
 use super::node::{Event, Node};
 use super::reply::Reply;
 use super::script::Scripts;
+use super::stagger::{MOMENT, Stagger};
 use super::topology::Topology;
 use super::url::Seeds;
 use super::watch::Watches;
@@ -65,6 +66,7 @@ pub(super) struct Driver {
     /// Slots that are held, each with the time of its next renewal.
     leases: Vec<(Instant, Arc<Entry>)>,
     watches: Watches,
+    stagger: Stagger,
     readies: Vec<(Instant, Answer)>,
     flushes: Vec<Flush>,
     jobs: u64,
@@ -86,6 +88,7 @@ impl Driver {
             unsettled: BTreeSet::new(),
             leases: Vec::new(),
             watches: Watches::default(),
+            stagger: Stagger::default(),
             readies: Vec::new(),
             flushes: Vec::new(),
             jobs: 0,
@@ -100,6 +103,15 @@ impl Driver {
         let (mut timer, mut sent) = (pin!(sleep(self.tick_length())), Instant::now());
         while !(self.is_abandoned && self.unsettled.is_empty()) {
             poll_fn(|context| self.poll(context, &mut inbox, timer.as_mut())).await;
+            if self.stagger.holds_any() {
+                // Those who have been woken make their next calls, which go before the rest are woken.
+                let began = Instant::now();
+                tokio::task::yield_now().await;
+                _ = poll_fn(|context| Poll::Ready(self.poll(context, &mut inbox, timer.as_mut()))).await;
+                if began.elapsed() > MOMENT {
+                    self.stagger.wake_the_rest();
+                }
+            }
             if sent.elapsed() > IDLE && self.topology.nodes.iter().any(|node| !node.waiting.is_empty()) {
                 // A call that is put on a dead connection cannot be sent again, so let the close be seen first.
                 for _ in 0..2 {
@@ -112,9 +124,10 @@ impl Driver {
             }
             // The first batch is written before the next is made, so that Redis and this server work at the same time.
             // A long queue has that anyway, and on a runtime that is flooded a yield would take very long.
-            if self.send() && self.common.awaited.load(Relaxed) < LONG_BACKLOG {
+            if (self.send() || self.stagger.holds_any()) && self.common.awaited.load(Relaxed) < LONG_BACKLOG {
                 tokio::task::yield_now().await;
             }
+            self.stagger.wake_the_rest();
             while self.send() {}
             self.answer();
         }
@@ -232,7 +245,9 @@ impl Driver {
             self.watches.was_read(&call.entries[0], false);
         }
         match outcome {
-            Ok(()) => call.tell(Ok(())),
+            Ok(()) => {
+                call.tell_quietly(Ok(())).into_iter().for_each(|caller| self.stagger.wake_in_turn(caller))
+            }
             Err(failure) => {
                 let flushes = self.flushes.iter_mut().filter(|flush| job.number < flush.before);
                 flushes
@@ -254,6 +269,7 @@ impl Driver {
 
     fn handle(&mut self, events: Vec<Event>) {
         let mut again = Vec::new();
+        self.stagger.expect(events.len(), self.topology.nodes.iter().map(Node::backlog).sum());
         for event in events {
             match event {
                 Event::Answered(job, mut reply) => {

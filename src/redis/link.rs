@@ -26,7 +26,7 @@ use super::script::Scripts;
 /// nothing, so an overload does not feed itself.
 pub(super) const MOST_UNANSWERED: usize = 4_096;
 /// A batch is answered as one, so it must be small enough to show that a busy Redis is alive.
-const MOST_IN_A_BATCH: usize = 32;
+pub(super) const MOST_IN_A_BATCH: usize = 32;
 
 pub(super) type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 

@@ -10,6 +10,7 @@
 //! | `call`, `job`, `cork` | One call, its way through the driver, and those that it must not leave behind |
 //! | `command`, `script`, `reply` | Several calls as one run of a script, its Lua, and what that says |
 //! | `driver`, `topology` | The task that outlives callers, with its deadlines and leases, and which node has a key |
+//! | `stagger` | When a crowd's callers are woken |
 //! | `watch` | How Redis tells a waiter that a key has changed |
 //! | `node`, `link`, `handshake` | One server, the connection to it, and whether it is fit to hold limits |
 
@@ -32,6 +33,7 @@ mod reply;
 mod round;
 mod script;
 mod shadow;
+mod stagger;
 mod topology;
 mod url;
 mod watch;
