@@ -314,6 +314,10 @@ impl Driver {
         again.extend(self.topology.nodes.iter_mut().flat_map(Node::take_disappointed));
         again.iter_mut().for_each(|job| job.is_asking = false);
         self.route_in_order(again);
+        // Left for the next tick, thousands of calls would be freed at once, and Redis would wait for milliseconds.
+        while self.awaited.front().is_some_and(|call| call.outcome().is_some()) {
+            self.awaited.pop_front();
+        }
     }
 
     fn tick(&mut self) {
