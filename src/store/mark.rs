@@ -59,7 +59,8 @@ fn a_marked_word_reads_back_across_a_change_and_is_below_a_tables_own_words() {
     use crate::rule::Gcra;
     assert_eq!(LAST_WORD + TOP_BIT + (u64::MAX >> (64 - OFFSET_BITS)), u64::MAX - 2);
     for changes in 0..1_000 {
-        for word in [0, 1, LAST_WORD - 1, END_OF_TIME + CENTURY] {
+        // `set_rule` caps the words before the first change.
+        for word in [0, 1, LAST_WORD - 1].into_iter().chain((changes > 0).then_some(END_OF_TIME + CENTURY)) {
             let read = [0, 1].map(|more| unmarked::<Gcra>(marked::<Gcra>(word, changes), changes + more));
             assert_eq!(read, [(word, false), (word, true)]);
         }
