@@ -418,6 +418,22 @@ fn a_racer_with_an_older_reading_is_not_refused() {
 }
 
 #[test]
+fn a_buckets_refund_gives_back_nothing_that_has_refilled_though_racers_restore_its_word() {
+    model(3, |clock| {
+        let bucket = limiter(Gcra::new(Rate::per_minute(1), 6), &clock);
+        let [first, second] = [1, 2].map(|cost| bucket.owned().cost(cost).try_acquire().unwrap());
+        let restore = || {
+            clock.advance(MINUTE);
+            second.settle(0);
+            passes(bucket.cost(2))
+        };
+        assert_eq!(race(move || first.refund(), restore).1, 1);
+        // It cannot tell a stall after its swap from one before, and may lose the minute.
+        assert!(matches!(bucket.remaining(), 3 | 4));
+    });
+}
+
+#[test]
 fn a_refund_never_reaches_a_new_window() {
     model(4, |clock| {
         let window = limiter(window(1), &clock);

@@ -3,6 +3,7 @@
 //! Users name the stores themselves, and [`Handle`] in code that takes any claim or permit. The rest of this
 //! module is how a claim talks to its store.
 
+mod bucket_refund;
 mod cell;
 mod cut;
 mod decision;

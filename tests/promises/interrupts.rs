@@ -14,15 +14,18 @@ pub struct Hooked {
     pub time: ManualClock,
     pub readings_before: Cell<u32>,
     pub handler: Cell<Option<Box<dyn FnOnce()>>>,
+    /// Whether the handler comes just after the reading, and not just before it.
+    pub is_read_first: Cell<bool>,
 }
 
 impl Clock for Hooked {
     fn now_nanos(&self) -> u64 {
+        let first = self.is_read_first.get().then(|| self.time.now_nanos());
         match self.readings_before.get().checked_sub(1) {
             Some(fewer) => self.readings_before.set(fewer),
             None => self.handler.take().into_iter().for_each(|handler| handler()),
         }
-        self.time.now_nanos()
+        first.unwrap_or_else(|| self.time.now_nanos())
     }
 }
 

@@ -28,6 +28,7 @@ mod figures;
 mod hashes;
 mod interrupts;
 mod keys;
+mod late_refunds;
 mod lines;
 mod models;
 mod oracle;

@@ -22,6 +22,7 @@ enum Step {
     Keep(#[proptest(strategy = "1..5u64")] u64),
     Charge(#[proptest(strategy = "1..5u64")] u64),
     Refund,
+    Settle(#[proptest(strategy = "0..5u64")] u64),
     Fail,
     Succeed,
     Reset,
@@ -36,6 +37,7 @@ struct Race {
     #[proptest(strategy = "vec((any::<Step>(), 0..2usize, 0..40u32), 0..6)")]
     history: Vec<(Step, usize, u32)>,
     call: Step,
+    is_read_first: bool,
     #[proptest(strategy = "vec(any::<Step>(), 1..4)")]
     others: Vec<Step>,
     /// Like the history. It shows what the race has left in the permits.
@@ -50,6 +52,16 @@ impl Race {
         let change = self.others.iter().position(|step| matches!(step, Step::SetRule(_)));
         self.others.truncate(change.map_or(usize::MAX, |at| at + 1));
         self
+    }
+
+    /// A call that comes after some of the others may bear the time at which it began. A refund may not if they have
+    /// charged since, or it would give back what had refilled for them.
+    fn may_backdate(&self, are_refused: &[bool]) -> bool {
+        let charges = |(step, is_refused): (&Step, &bool)| {
+            matches!(step, Step::Take(_) | Step::Keep(_) | Step::Charge(_)) && !is_refused
+        };
+        let is_refund = matches!(self.call, Step::Refund | Step::Settle(_));
+        self.is_read_first && !(is_refund && self.others.iter().zip(are_refused).any(charges))
     }
 
     /// What the others' steps may come to. A permit that a sliding window gives during a cut may be cut with the rest.
@@ -108,6 +120,7 @@ impl<P: Handle<Target: LocalStore>> Limit for Callers<P> {
             }
             Step::Charge(cost) => return claim.cost(cost).charge().is_err(),
             Step::Refund => permit.take().refund(),
+            Step::Settle(real) => permit.take().settle(real),
             Step::Fail => permit.take().report(Outcome::Failure),
             Step::Succeed => permit.take().report(Outcome::Success),
             Step::Wait(fives) => self.clock.0.time.advance(fives * 5 * SECOND),
@@ -154,10 +167,13 @@ fn is_serial(race: &Race, has_cuts: bool, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
         |limit: &dyn Limit, steps: &[Step]| Vec::from_iter(steps.iter().map(|step| limit.step(*step, 1)));
     let mut serial = Vec::new();
     for others in race.ways(has_cuts) {
-        for at in 0..=others.len() {
+        for (at, is_backdated) in (0..=others.len()).flat_map(|at| [(at, false), (at, true)]) {
             let (limit, clock) = set_up();
-            let before = steps(&*limit, &others[..at]);
+            let time = || Duration::from_nanos(clock.time.now_nanos());
+            let (began, before, now) = (time(), steps(&*limit, &others[..at]), time());
+            clock.time.set(if is_backdated && race.may_backdate(&before) { began } else { now });
             let call = limit.step(race.call, 0);
+            clock.time.set(now);
             serial.push((
                 call,
                 [before, steps(&*limit, &others[at..])].concat(),
@@ -169,13 +185,17 @@ fn is_serial(race: &Race, has_cuts: bool, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
         let ((limit, clock), said) = (set_up(), Rc::new(Cell::new(Vec::new())));
         let (same, others, says) = (limit.clone(), race.others.clone(), said.clone());
         clock.readings_before.set(reading);
+        clock.is_read_first.set(race.is_read_first);
         clock.handler.set(Some(Box::new(move || says.set(steps(&*same, &others)))));
         let call = limit.step(race.call, 0);
         if clock.handler.take().is_some() {
             return;
         }
         let outcome = (call, said.take(), afterwards(&*limit, &clock, race));
-        assert!(serial.contains(&outcome), "at reading {reading}, {outcome:?} is none of {serial:?}");
+        assert!(
+            serial.contains(&outcome),
+            "{race:?} at reading {reading}: {outcome:?} is none of {serial:?}"
+        );
     }
 }
 
@@ -222,5 +242,22 @@ proptest! {
         are_serial(&race, pauses.map(|pause| Breaker::new(1, pause)));
         are_serial(&race, pauses.map(|pause| Breaker::new(1, pause).probes(1).doubling(5 * pause)));
         are_serial(&race, pauses.map(|pause| RatioBreaker::new(Share::percent(50), 2, pause).probes(2)));
+    }
+}
+
+/// The others' refund and charge often leave the word as the call read it, which a random race seldom does.
+#[test]
+fn a_buckets_refund_is_serial_though_others_restore_its_word_later() {
+    let (ends, costs) = ([Step::Refund, Step::Settle(0), Step::Settle(1)], [1, 2, 3].map(Step::Take));
+    for (call, end) in ends.into_iter().flat_map(|call| ends.map(|end| (call, end))) {
+        for (first, second, again) in (0..27).map(|n| (costs[n / 9], costs[n / 3 % 3], costs[n % 3])) {
+            for wait in (1..7).map(Step::Wait) {
+                for others in [vec![wait, end, again], vec![end, wait, again]] {
+                    let history = vec![(first, 0, 0), (second, 1, 0)];
+                    let race = Race { history, call, is_read_first: true, others, sequel: Vec::new() };
+                    are_serial(&race, RATES.map(|rate| Gcra::new(rate, rate.count())));
+                }
+            }
+        }
     }
 }

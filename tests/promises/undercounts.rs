@@ -38,6 +38,7 @@ struct Step {
     act: Act,
     #[proptest(strategy = "0..4u32")]
     reading: u32,
+    is_read_first: bool,
     #[proptest(strategy = "vec(any::<Act>(), 0..4)")]
     others: Vec<Act>,
 }
@@ -90,11 +91,12 @@ impl Run {
         }
     }
 
-    fn step(self: &Rc<Self>, Step { act, reading, others }: Step) {
+    fn step(self: &Rc<Self>, Step { act, reading, is_read_first, others }: Step) {
         let (hooked, run) = (&self.clock.0, self.clone());
         let has_a_change = others.iter().chain([&act]).any(|act| matches!(act, Act::SetPeriod(_)));
         self.began.set((self.now(), self.window.current_rule().rate().period().as_millis() as u64));
         hooked.readings_before.set(reading);
+        hooked.is_read_first.set(is_read_first);
         hooked.handler.set(Some(Box::new(move || others.into_iter().for_each(|act| run.act(act)))));
         self.act(act);
         hooked.handler.take();

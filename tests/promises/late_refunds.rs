@@ -1,0 +1,59 @@
+//! A bucket's refund that stalls on its reading of the clock while others come and go, and is then interrupted again.
+
+use catraca::*;
+
+use crate::interrupts::{Hooked, leak};
+use crate::{SECOND, passes};
+
+type Table = &'static Keyed<u8, Gcra, &'static Hooked>;
+
+fn table() -> (Table, &'static Hooked) {
+    let clock = leak(Hooked::default());
+    clock.is_read_first.set(true);
+    (leak(Keyed::with_clock(Gcra::new(Rate::per_second(1), 100), 2, clock)), clock)
+}
+
+fn at_next_reading(clock: &Hooked, step: impl FnOnce() + 'static) {
+    clock.handler.set(Some(Box::new(step)));
+}
+
+/// Ten units are refunded as of 0 s, though by the swap six have refilled and gone to another, who has twenty out.
+/// `then` comes between that swap and the refund's return.
+fn remaining_after(then: fn(Table)) -> u64 {
+    let (table, clock) = table();
+    let [first, second] = [10, 20].map(|cost| table.key(1).cost(cost).try_acquire().unwrap());
+    at_next_reading(clock, move || {
+        clock.time.advance(6 * SECOND);
+        second.settle(0);
+        assert_eq!(passes(table.key(1).cost(20), 1), 1);
+        at_next_reading(clock, move || then(table));
+    });
+    first.refund();
+    assert!(clock.handler.take().is_none());
+    table.key(1).remaining()
+}
+
+#[test]
+fn a_stalled_refund_gives_back_nothing_that_has_refilled_meanwhile() {
+    assert_eq!(remaining_after(|_| ()), 80);
+    assert_eq!(remaining_after(|table| _ = passes(table.key(1), 3)), 77);
+}
+
+#[test]
+fn what_a_stalled_refund_takes_back_is_in_a_new_rules_units() {
+    assert_eq!(remaining_after(|table| table.set_rule(Gcra::new(Rate::per_second(1_000), 100))), 80);
+    assert_eq!(remaining_after(|table| table.set_rule(Gcra::new(Rate::per_minute(1), 100))), 80);
+}
+
+#[test]
+fn a_refund_that_filled_its_bucket_takes_nothing_from_a_later_charge() {
+    let (table, clock) = table();
+    let [own, other] = [1, 2].map(|key| table.key(key).cost(10).try_acquire().unwrap());
+    at_next_reading(clock, move || {
+        other.refund();
+        clock.time.advance(6 * SECOND);
+        at_next_reading(clock, move || _ = passes(table.key(1), 3));
+    });
+    own.refund();
+    assert_eq!(table.key(1).remaining(), 97);
+}
