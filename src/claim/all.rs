@@ -190,6 +190,7 @@ macro_rules! tuple {
                 u64::MAX$(.min(self.0.$at.room(pass)))+
             }
 
+            #[inline]
             fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<A::Label>> {
                 let refusals = [$(self.0.$at.each_word(visit).map(|refusal| placed(refusal, $at))),+];
                 refusals.into_iter().fold(None, merged)

@@ -119,6 +119,7 @@ impl<C: AnyClaim, L: Copy> AnyClaim for Labelled<C, L> {
         self.claim.room(pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<L>> {
         self.claim.each_word(visit).map(|refusal| refusal.with_label(self.label))
     }

@@ -332,6 +332,7 @@ impl<C: AnyClaim> AnyClaim for &C {
         C::room(self, pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {
         C::each_word(self, visit)
     }

@@ -59,6 +59,7 @@ impl<C: AnyClaim> AnyClaim for Option<C> {
         self.as_ref().map_or(u64::MAX, |claim| claim.room(pass))
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {
         self.as_ref()?.each_word(visit)
     }

@@ -90,6 +90,7 @@ impl<C: AnyClaim, F: Fn(Refusal<C::Label>)> AnyClaim for Shadow<C, F> {
     }
 
     /// It shows no word, so that nobody waits for one.
+    #[inline]
     fn each_word(&self, _: &mut Visitor<'_>) -> Option<Refusal<C::Label>> {
         None
     }

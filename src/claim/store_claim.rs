@@ -343,6 +343,7 @@ impl<P: Handle> AnyClaim for StoreClaim<P> {
         self.store.room(self.address, self.terms.rule, pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
         if self.terms.cost == 0 { None } else { self.store.each_word(self.address, self.terms, visit) }
     }

@@ -257,6 +257,7 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Limiter<R, C> {
         self.claim().room(pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
         self.claim().each_word(visit)
     }
@@ -301,6 +302,7 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Arc<Limiter<R, C>> {
         self.claim().room(pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
         self.claim().each_word(visit)
     }

@@ -5,12 +5,38 @@
 //! have the wait of one member. Both come here for the right answer, which a claim that passes never pays for.
 
 use super::AnyClaim;
+use crate::cpu::rarely;
 use crate::refusal::{Reason, Refusal};
 use crate::rule::Snapshot;
 use crate::store::{Word, WordId};
 
 /// The verdict on a claim, or `None` if it names no word twice and `look` can be believed.
+#[inline]
 pub(super) fn verdict<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refusal<C::Label>>> {
+    if may_repeat(claim) { rarely(move || verdict_of_repeats(claim)) } else { None }
+}
+
+/// Whether two of the claim's words may be one, as one pair in 64 seems to be. With `each_word` inlined it makes no call,
+/// which takes a fifth off the time of a refusal.
+#[inline]
+fn may_repeat<C: AnyClaim + ?Sized>(claim: &C) -> bool {
+    let (mut seen, mut again) = (0u64, 0);
+    claim.each_word(&mut |word: &dyn Word| {
+        let bit = 1 << (bit_of(word.id()) % 64);
+        again |= seen & bit;
+        seen |= bit;
+        None
+    });
+    again != 0
+}
+
+/// A word's place in a set of bits, before it is wrapped to the set's size.
+#[inline]
+fn bit_of(id: WordId) -> u64 {
+    (id.store as u64 / 64).wrapping_add(id.hash)
+}
+
+fn verdict_of_repeats<C: AnyClaim + ?Sized>(claim: &C) -> Option<Result<(), Refusal<C::Label>>> {
     let (mut seen, mut position, mut has_repeat) = (Seen::default(), 0, false);
     claim.each_word(&mut |word: &dyn Word| {
         has_repeat = has_repeat || seen.is_repeat(claim, word, position);
@@ -57,7 +83,7 @@ struct Seen([u64; 32]);
 impl Seen {
     fn is_repeat<C: AnyClaim + ?Sized>(&mut self, claim: &C, word: &dyn Word, position: usize) -> bool {
         let id = word.id();
-        let bit = (id.store as u64 / 64).wrapping_add(id.hash);
+        let bit = bit_of(id);
         let (bits, mask, mut is_repeat) = (&mut self.0[(bit / 64 % 32) as usize], 1 << (bit % 64), false);
         if *bits & mask != 0 {
             each_naming(claim, id, position, |_| is_repeat = true);

@@ -357,6 +357,7 @@ impl<P: Handle> AnyClaim for SharedClaim<P> {
         self.0.room(pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
         self.0.each_word(visit)
     }

@@ -213,6 +213,7 @@ impl<S: Store> Store for Shared<S> {
     }
 
     /// On Redis, a word that is named twice is found by the round that asks about it.
+    #[inline]
     fn each_word(
         &self,
         at: Self::Address,

@@ -392,6 +392,7 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Shared<Limiter<R, C>> {
         self.claim().room(pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
         self.claim().each_word(visit)
     }
@@ -435,6 +436,7 @@ impl<'a, R: Rule, C: Clock> AnyClaim for &'a Arc<Shared<Limiter<R, C>>> {
         self.claim().room(pass)
     }
 
+    #[inline]
     fn each_word(&self, visit: &mut Visitor<'_>) -> Option<Refusal> {
         self.claim().each_word(visit)
     }

@@ -236,6 +236,7 @@ impl<S: Plain> Store for S {
         cell.status(rule, pass.reading.or(&mut Reading::default(), cell.clock))
     }
 
+    #[inline]
     fn each_word(&self, spot: Spot, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
         visit.visit(&Asked { cell: cell(self, spot), terms, is_part: false })
     }

@@ -218,6 +218,7 @@ impl<S: Plain<Rule: Divisible>> Store for Partition<S> {
         }
     }
 
+    #[inline]
     fn each_word(&self, at: Side, terms: Terms<S::Rule>, visit: &mut Visitor<'_>) -> Option<Refusal> {
         let part = match at.has_part.then(|| self.for_part(terms)) {
             Some(Ok(terms)) => visit

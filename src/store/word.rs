@@ -27,6 +27,7 @@ pub trait Visit {
 }
 
 impl<F: FnMut(&dyn Word) -> Option<Refusal>> Visit for F {
+    #[inline]
     fn visit(&mut self, word: &dyn Word) -> Option<Refusal> {
         self(word)
     }
@@ -113,6 +114,7 @@ pub(super) struct Asked<'a, R: Rule, W, C> {
 }
 
 impl<R: Rule, W: Words, C: Clock> Word for Asked<'_, R, W, C> {
+    #[inline]
     fn id(&self) -> WordId {
         WordId { store: self.cell.state.address(), hash: self.cell.spot.hash }
     }

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use catraca::{Backend, Clock, DefaultClock, Denied, Gcra, Keyed, Reason, StoreClaim};
-use governor::RateLimiter;
+use catraca::{Backend, Clock, DefaultClock, Denied, Gcra, Keyed, Rate, Reason, StoreClaim};
+use governor::{Quota, RateLimiter};
 
 use super::{DEEP, bucket, quota};
 use crate::policies::now;
@@ -218,6 +218,29 @@ fn four_limits(name: &str, table: fn(u64) -> Keyed<u64, Gcra>) -> Job {
     Job { name: name.into(), contenders, rivals: 1 }
 }
 
+/// The limit at `spent` allows one an hour, which each key has had. governor is not asked about those after it.
+fn four_limits_refused(name: &str, spent: usize) -> Job {
+    let ours = move || {
+        let mut tables = [1_000; 4].map(our_table::<u64>);
+        tables[spent] = Keyed::new(Gcra::new(Rate::per_hour(1), 1), 1_000);
+        assert!((0..1_000).all(|key| tables[spent].key(key).try_acquire().is_ok()));
+        Arc::new(Traffic::<u64>::new(1_000)).timer(tables, move |[a, b, c, d], key| {
+            let claim = catraca::all((a.key(key), b.key(key), c.key(key), d.key(key)));
+            claim.try_acquire().is_err_and(|refusal| refusal.index() == spent)
+        })
+    };
+    let governor = move || {
+        let mut tables = [1_000; 4].map(|keys| their_table!(RateLimiter::keyed(quota(1, DEEP)), keys, u64));
+        tables[spent] = RateLimiter::keyed(Quota::per_hour(NonZeroU32::MIN));
+        assert!((0..1_000).all(|key| tables[spent].check_key(&key).is_ok()));
+        Arc::new(Traffic::<u64>::new(1_000)).timer(tables, move |tables, key| {
+            tables.iter().position(|t| t.check_key(key).is_err()) == Some(spent)
+        })
+    };
+    let contenders = vec![contender("catraca", ours), contender("governor", governor)];
+    Job { name: name.into(), contenders, rivals: 1 }
+}
+
 /// The same `all` as in `four_limits`, on the memory backend.
 fn four_shared_limits() -> Job {
     let tables = || [1_000; 4].map(|keys| our_table::<u64>(keys).shared("limit", &Backend::memory()));
@@ -336,6 +359,8 @@ pub fn jobs() -> Vec<Job> {
         sixteen_at_a_time(),
         four_limits("Four keyed limits", our_table),
         four_limits("Four keyed limits, after changes of rule", changed_table),
+        four_limits_refused("Four keyed limits, the first refuses", 0),
+        four_limits_refused("Four keyed limits, the last refuses", 3),
         four_shared_limits(),
     ]);
     jobs.extend(new_keys());
