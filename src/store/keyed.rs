@@ -5,7 +5,7 @@ use super::hasher::{KeyHasher, Seed, spread};
 use super::key::Key;
 use super::memory::{Inline, Memory};
 use super::state::State;
-use super::table::Table;
+use super::table::{Table, with_a_tag};
 use super::words::{Spot, Words};
 use super::{HasKeys, Plain};
 use crate::clock::{Clock, DefaultClock};
@@ -257,7 +257,7 @@ impl<K, R: Rule, C: Clock, H: KeyHasher, M: Memory> HasKeys for KeyedStore<K, R,
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn address(&self, _: Spot, key: &impl Key<K>) -> Spot {
-        self.state.words.spot(spread(self.hasher.hash_key(key)).max(1))
+        self.state.words.spot(with_a_tag(spread(self.hasher.hash_key(key))))
     }
 }
 

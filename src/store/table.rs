@@ -70,10 +70,15 @@ fn oldest(hash: u64, entries: &[Entry], mut is_free: impl FnMut(&Entry) -> bool)
     (count, least as usize % entries.len())
 }
 
-/// Zero is left for a slot that was never used.
+/// A key's hash as a table knows it. Its tag is not zero, which is left for a slot that was never used.
+#[inline]
+pub(super) fn with_a_tag(hash: u64) -> u64 {
+    hash + u64::from(tag(hash) == 0)
+}
+
 #[inline]
 fn tag(hash: u64) -> u8 {
-    (hash as u8).max(1)
+    hash as u8
 }
 
 /// The slot at one of a key's sixteen places. From 8 on they are the right bucket's, so those count from the one before.
