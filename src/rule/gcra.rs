@@ -282,7 +282,8 @@ impl Rule for Gcra {
         now: impl FnOnce() -> u64,
         _: impl FnOnce() -> Past,
     ) -> Result<Receipt, Refusal> {
-        if cost > self.burst {
+        // No burst is below 1, so the usual cost needs no test.
+        if cost > 1 && cost > self.burst {
             return Err(Refusal::untimed(Reason::TooLarge));
         }
         let now = now();
