@@ -402,3 +402,8 @@ impl<M: Memory> Words for Table<M> {
         let _ = self.resets.fetch_update(Relaxed, Relaxed, |resets| Some(resets.wrapping_add(1)));
     }
 }
+
+#[test]
+fn no_keys_tag_is_that_of_an_unused_slot() {
+    assert_eq!([0, 1, 0x700, 0x701, u64::MAX].map(with_a_tag), [1, 1, 0x701, 0x701, u64::MAX]);
+}
