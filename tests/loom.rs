@@ -434,6 +434,33 @@ fn a_buckets_refund_gives_back_nothing_that_has_refilled_though_racers_restore_i
 }
 
 #[test]
+fn an_undo_in_a_panic_reads_no_clock_and_gives_back_nothing_that_has_gone_to_a_racer() {
+    loom::thread_local!(static HAS_PANICKED: std::cell::Cell<bool> = false.into());
+    /// Without a time it panics. A second panic would abort, so a later reading on that thread is only noted.
+    struct Fragile(Option<Time>, Arc<AtomicBool>);
+    impl Clock for Fragile {
+        fn now_nanos(&self) -> u64 {
+            self.1.fetch_or(HAS_PANICKED.with(|has| has.replace(self.0.is_none())), Relaxed);
+            self.0.as_ref().map_or_else(|| resume_unwind(Box::new(())), Clock::now_nanos)
+        }
+    }
+    model(2, |clock| {
+        let (rule, is_read_again) = (Gcra::new(Rate::per_minute(1), 3), Arc::new(AtomicBool::new(false)));
+        let bucket = Arc::new(Limiter::with_clock(rule, Fragile(Some(clock.clone()), is_read_again.clone())));
+        bucket.try_acquire().unwrap().refund();
+        let (earlier, claim, noted) =
+            (bucket.owned().try_acquire().unwrap(), bucket.owned(), is_read_again.clone());
+        let panics = move || {
+            let table = StaticKeyed::<u8, _, 1, _>::with_clock(rule, Fragile(None, noted), Seed::new(1));
+            catch_unwind(AssertUnwindSafe(|| passes(all((claim, table.key(1)))))).is_err()
+        };
+        let restore = || (earlier.refund(), clock.advance(MINUTE), passes(&*bucket)).2;
+        assert_eq!(race(panics, restore), (true, 1));
+        assert!(!is_read_again.load(Relaxed) && bucket.remaining() <= 2);
+    });
+}
+
+#[test]
 fn a_refund_never_reaches_a_new_window() {
     model(4, |clock| {
         let window = limiter(window(1), &clock);

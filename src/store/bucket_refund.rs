@@ -45,20 +45,19 @@ impl<R: Rule, W: Words, C: Clock> Cell<'_, R, W, C> {
         ledger.finish(most);
         if let Some((view, left, time)) = swapped.flatten().filter(|_| by_others(finished) > 0) {
             let now = if has_no_clock { view.word } else { self.now() }.max(time);
-            self.take_back_excess(view, left, [time, now], |time| left_at(view, time));
+            self.take_back_excess(view, left, now, |time| left_at(view, time));
         }
     }
 
-    /// Corrects a swap from `view` to `left`, which was worked out for `time` and may have landed as late as `now`.
+    /// Corrects a swap from `view` to `left`, which may have landed as late as `now`.
     ///
     /// If nobody has touched the word since, the refund is simply made as of now. If somebody has, the excess is at most
     /// what it would be had they come just as the bucket was full. Earlier less has refilled, and later it has overflowed.
-    fn take_back_excess(self, view: View<R>, left: u64, [time, now]: [u64; 2], left_at: impl Fn(u64) -> u64) {
-        let worst = left.clamp(time, now);
-        let excess = left_at(worst).saturating_sub(left.max(worst));
+    fn take_back_excess(self, view: View<R>, left: u64, now: u64, left_at: impl Fn(u64) -> u64) {
+        let excess = left_at(left.min(now)).saturating_sub(left);
         self.retry(|later| {
             let word = match later.changes == view.changes {
-                true if later.word == left => left_at(now).max(left),
+                true if later.word == left => left_at(now),
                 true => later.word + excess,
                 false => later.word + (later.rule.carry(&view.rule, now + excess, || now) - now),
             };
