@@ -2,7 +2,7 @@
 
 use crate::Row;
 
-const WIDTH: f64 = 860.0;
+const WIDTH: f64 = 960.0;
 const TOP: f64 = 78.0;
 const ROW: f64 = 34.0;
 const COLOURS: [(&str, &str); 2] = [("#1b6ca8", "1 thread"), ("#e08a1e", "2 threads, one limiter")];
