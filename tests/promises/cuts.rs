@@ -21,7 +21,7 @@ fn window() -> (Window, &'static Hooked) {
 
 /// Sets the shorter rule, and runs `step` when that is in force and the window has yet to be cut.
 fn during_the_change(window: Window, clock: &Hooked, step: impl FnOnce() + 'static) {
-    clock.handler.set(Some(Box::new(step)));
+    clock.interrupt(step);
     window.set_rule(SHORT);
 }
 
@@ -44,7 +44,7 @@ fn a_permit_that_a_change_did_not_cut_is_refunded_though_other_keys_were() {
     let (clock, permit) = (leak(Hooked::default()), leak(Cell::new(None)));
     let table = leak(Keyed::<u8, _, _>::with_clock(LONG, 9, clock));
     table.key(1).try_acquire().unwrap();
-    clock.handler.set(Some(Box::new(move || permit.set(table.key(2).cost(3).try_acquire().ok()))));
+    clock.interrupt(move || permit.set(table.key(2).cost(3).try_acquire().ok()));
     table.set_rule(SHORT);
     permit.take().unwrap().refund();
     assert_eq!(table.key(2).remaining(), 6);
@@ -69,10 +69,10 @@ fn a_refund_that_stalls_while_a_cut_restores_its_word_leaves_the_newer_segment_c
     let (window, clock) = window();
     let permit = window.cost(3).try_acquire().unwrap();
     clock.time.set(50 * SECOND);
-    clock.handler.set(Some(Box::new(move || {
+    clock.interrupt(move || {
         window.cost(3).try_acquire().unwrap();
         window.set_rule(SHORT);
-    })));
+    });
     permit.refund();
     assert_eq!(window.remaining(), 0);
 }
@@ -84,12 +84,12 @@ fn a_refund_that_stalls_until_later_units_restore_its_word_leaves_those_counted(
         window.try_acquire().unwrap();
         during_the_change(window, clock, move || {
             let permit = window.cost(3).try_acquire().unwrap();
-            clock.handler.set(Some(Box::new(move || {
+            clock.interrupt(move || {
                 window.set_rule(SHORT);
                 clock.time.set(50 * SECOND);
                 window.cost(4).try_acquire().unwrap();
                 clock.time.set(woken_at * SECOND);
-            })));
+            });
             permit.refund();
         });
         assert_eq!(window.remaining(), remaining);
@@ -105,10 +105,10 @@ fn a_charge_that_stalls_while_a_cut_restores_its_word_counts_the_newer_segment()
         clock.time.set(50 * SECOND);
         // The second reading is the other member's, when the window's charge has been worked out.
         clock.readings_before.set(1);
-        clock.handler.set(Some(Box::new(move || {
+        clock.interrupt(move || {
             window.cost(2).try_acquire().unwrap();
             window.set_rule(SHORT);
-        })));
+        });
         assert_eq!(passes(all((window.cost(cost), &other)), 1), admitted);
         let Status { remaining, debt, .. } = window.status();
         assert_eq!([remaining, debt, other.remaining()], if admitted == 1 { [0, 0, 0] } else { [2, 0, 1] });
@@ -124,7 +124,7 @@ fn a_probe_from_just_before_a_cut_frees_no_place_that_has_gone_to_another() {
     breaker.trip();
     clock.time.set(HOUR);
     std::mem::forget(breaker.try_acquire().unwrap());
-    clock.handler.set(Some(Box::new(move || probe.set(breaker.try_acquire().ok()))));
+    clock.interrupt(move || probe.set(breaker.try_acquire().ok()));
     breaker.set_rule(Breaker::new(1, MINUTE).probes(2));
     clock.time.advance(MINUTE);
     let _later = [0; 2].map(|_| breaker.try_acquire().unwrap());
@@ -140,7 +140,7 @@ fn a_part_that_followed_its_whole_through_a_cut_refunds_nothing_of_a_later_windo
         let table = leak(Keyed::<u8, _, _>::with_clock(window(HOUR), 9, clock).partition(Share::percent(50)));
         // A new key reads the clock as it is charged, in the whole and then in the part.
         clock.readings_before.set(reading);
-        clock.handler.set(Some(Box::new(move || table.set_rule(window(MINUTE)).unwrap())));
+        clock.interrupt(move || table.set_rule(window(MINUTE)).unwrap());
         let permit = table.part().key(1).cost(3).try_acquire().unwrap();
         assert_eq!(table.current_rule(), window(MINUTE));
         clock.time.set(59 * MINUTE);

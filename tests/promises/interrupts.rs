@@ -18,6 +18,13 @@ pub struct Hooked {
     pub is_read_first: Cell<bool>,
 }
 
+impl Hooked {
+    /// Runs `handler` at the next reading, or after `readings_before` more.
+    pub fn interrupt(&self, handler: impl FnOnce() + 'static) {
+        self.handler.set(Some(Box::new(handler)));
+    }
+}
+
 impl Clock for Hooked {
     fn now_nanos(&self) -> u64 {
         let first = self.is_read_first.get().then(|| self.time.now_nanos());
@@ -44,7 +51,7 @@ fn outcomes<S: 'static, T: Ord>(
         let clock = leak(Hooked::default());
         let store = leak(set_up(clock));
         clock.readings_before.set(readings_before);
-        clock.handler.set(Some(Box::new(move || handler(store))));
+        clock.interrupt(move || handler(store));
         call(store);
         clock.handler.take().is_none().then(|| outcome(store, &clock.time))
     };
@@ -280,7 +287,7 @@ fn a_segment_that_a_refund_begins_as_a_shorter_rule_is_set_is_cut_to_it() {
     // The call has closed the word when the refund finds it, and the refund is interrupted in its turn.
     let refund = |(window, permit, clock): &(Window, Cell<Option<Permit<Window>>>, &Hooked)| {
         let window = *window;
-        clock.handler.set(Some(Box::new(move || window.set_rule(sliding(50 * SECOND)))));
+        clock.interrupt(move || window.set_rule(sliding(50 * SECOND)));
         permit.take().refund();
     };
     let remaining = outcomes(
@@ -305,11 +312,11 @@ fn a_segment_that_is_filed_and_cut_during_a_decision_is_not_counted_twice() {
         let clock = leak(Hooked::default());
         let window = leak(Limiter::with_clock(sliding(HOUR), clock));
         window.cost(10).try_acquire().unwrap();
-        clock.handler.set(Some(Box::new(move || {
+        clock.interrupt(move || {
             file_and_cut(window, clock, 5, 40 * MINUTE);
             clock.readings_before.set(reading);
-            clock.handler.set(Some(Box::new(move || file_and_cut(window, clock, 1, 20 * MINUTE))));
-        })));
+            clock.interrupt(move || file_and_cut(window, clock, 1, 20 * MINUTE));
+        });
         assert_eq!((passes(window, 1), window.remaining()), (1, 3));
     }
 }

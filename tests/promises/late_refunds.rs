@@ -13,21 +13,17 @@ fn table() -> (Table, &'static Hooked) {
     (leak(Keyed::with_clock(Gcra::new(Rate::per_second(1), 100), 2, clock)), clock)
 }
 
-fn at_next_reading(clock: &Hooked, step: impl FnOnce() + 'static) {
-    clock.handler.set(Some(Box::new(step)));
-}
-
 /// Ten units are refunded as of 0 s, though by the swap six have refilled and gone to another, who has twenty out.
 /// `then` comes between that swap and the refund's return.
 fn status_after(then: fn(Table, &ManualClock)) -> Status {
     let (table, clock) = table();
     let [first, second] = [10, 20].map(|cost| table.key(1).cost(cost).try_acquire().unwrap());
-    at_next_reading(clock, move || {
+    clock.interrupt(move || {
         clock.time.advance(6 * SECOND);
         second.settle(0);
         assert_eq!(passes(table.key(1).cost(20), 1), 1);
         clock.is_read_first.set(false);
-        at_next_reading(clock, move || then(table, &clock.time));
+        clock.interrupt(move || then(table, &clock.time));
     });
     first.refund();
     assert!(clock.handler.take().is_none());
@@ -66,7 +62,7 @@ fn a_refund_gives_back_no_more_for_a_clock_that_goes_back_during_it() {
     let (table, clock) = table();
     let [own, other, _] = [1, 2, 1].map(|key| table.key(key).cost(10).try_acquire().unwrap());
     clock.time.set(6 * SECOND);
-    at_next_reading(clock, move || (other.refund(), clock.time.set(SECOND)).1);
+    clock.interrupt(move || (other.refund(), clock.time.set(SECOND)).1);
     own.refund();
     assert_eq!(table.key(1).remaining(), 85);
 }
@@ -75,10 +71,10 @@ fn a_refund_gives_back_no_more_for_a_clock_that_goes_back_during_it() {
 fn a_refund_that_filled_its_bucket_takes_nothing_from_a_later_charge() {
     let (table, clock) = table();
     let [own, other] = [1, 2].map(|key| table.key(key).cost(10).try_acquire().unwrap());
-    at_next_reading(clock, move || {
+    clock.interrupt(move || {
         other.refund();
         clock.time.advance(6 * SECOND);
-        at_next_reading(clock, move || _ = passes(table.key(1), 3));
+        clock.interrupt(move || _ = passes(table.key(1), 3));
     });
     own.refund();
     assert_eq!(table.key(1).remaining(), 97);

@@ -186,7 +186,7 @@ fn is_serial(race: &Race, has_cuts: bool, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
         let (same, others, says) = (limit.clone(), race.others.clone(), said.clone());
         clock.readings_before.set(reading);
         clock.is_read_first.set(race.is_read_first);
-        clock.handler.set(Some(Box::new(move || says.set(steps(&*same, &others)))));
+        clock.interrupt(move || says.set(steps(&*same, &others)));
         let call = limit.step(race.call, 0);
         if clock.handler.take().is_some() {
             return;

@@ -97,7 +97,7 @@ impl Run {
         self.began.set((self.now(), self.window.current_rule().rate().period().as_millis() as u64));
         hooked.readings_before.set(reading);
         hooked.is_read_first.set(is_read_first);
-        hooked.handler.set(Some(Box::new(move || others.into_iter().for_each(|act| run.act(act)))));
+        hooked.interrupt(move || others.into_iter().for_each(|act| run.act(act)));
         self.act(act);
         hooked.handler.take();
         // A shorter rule may end the earlier segments a millisecond before the last.
