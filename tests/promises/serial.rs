@@ -37,7 +37,6 @@ struct Race {
     #[proptest(strategy = "vec((any::<Step>(), 0..2usize, 0..40u32), 0..6)")]
     history: Vec<(Step, usize, u32)>,
     call: Step,
-    is_read_first: bool,
     #[proptest(strategy = "vec(any::<Step>(), 1..4)")]
     others: Vec<Step>,
     /// Like the history. It shows what the race has left in the permits.
@@ -61,7 +60,7 @@ impl Race {
             matches!(step, Step::Take(_) | Step::Keep(_) | Step::Charge(_)) && !is_refused
         };
         let is_refund = matches!(self.call, Step::Refund | Step::Settle(_));
-        self.is_read_first && !(is_refund && self.others.iter().zip(are_refused).any(charges))
+        !(is_refund && self.others.iter().zip(are_refused).any(charges))
     }
 
     /// What the others' steps may come to. A permit that a sliding window gives during a cut may be cut with the rest.
@@ -165,37 +164,37 @@ fn is_serial(race: &Race, has_cuts: bool, new: &dyn Fn(Time) -> Rc<dyn Limit>) {
     };
     let steps =
         |limit: &dyn Limit, steps: &[Step]| Vec::from_iter(steps.iter().map(|step| limit.step(*step, 1)));
-    let mut serial = Vec::new();
-    for others in race.ways(has_cuts) {
-        for (at, is_backdated) in (0..=others.len()).flat_map(|at| [(at, false), (at, true)]) {
-            let (limit, clock) = set_up();
-            let time = || Duration::from_nanos(clock.time.now_nanos());
-            let (began, before, now) = (time(), steps(&*limit, &others[..at]), time());
-            clock.time.set(if is_backdated && race.may_backdate(&before) { began } else { now });
-            let call = limit.step(race.call, 0);
-            clock.time.set(now);
-            serial.push((
-                call,
-                [before, steps(&*limit, &others[at..])].concat(),
-                afterwards(&*limit, &clock, race),
-            ));
-        }
-    }
-    for reading in 0.. {
-        let ((limit, clock), said) = (set_up(), Rc::new(Cell::new(Vec::new())));
-        let (same, others, says) = (limit.clone(), race.others.clone(), said.clone());
-        clock.readings_before.set(reading);
-        clock.is_read_first.set(race.is_read_first);
-        clock.interrupt(move || says.set(steps(&*same, &others)));
+    let in_order = |others: &[Step], at: usize, is_backdated: bool| {
+        let (limit, clock) = set_up();
+        let time = || Duration::from_nanos(clock.time.now_nanos());
+        let (began, before, now) = (time(), steps(&*limit, &others[..at]), time());
+        clock.time.set(if is_backdated && race.may_backdate(&before) { began } else { now });
         let call = limit.step(race.call, 0);
-        if clock.handler.take().is_some() {
-            return;
+        clock.time.set(now);
+        (call, [before, steps(&*limit, &others[at..])].concat(), afterwards(&*limit, &clock, race))
+    };
+    // Only a call that has read the clock before the others come may be backdated, so those orders are added second.
+    let mut serial = Vec::new();
+    for is_read_first in [false, true] {
+        for others in race.ways(has_cuts) {
+            serial.extend((0..=others.len()).map(|at| in_order(&others, at, is_read_first)));
         }
-        let outcome = (call, said.take(), afterwards(&*limit, &clock, race));
-        assert!(
-            serial.contains(&outcome),
-            "{race:?} at reading {reading}: {outcome:?} is none of {serial:?}"
-        );
+        for reading in 0.. {
+            let ((limit, clock), said) = (set_up(), Rc::new(Cell::new(Vec::new())));
+            let (same, others, says) = (limit.clone(), race.others.clone(), said.clone());
+            clock.readings_before.set(reading);
+            clock.is_read_first.set(is_read_first);
+            clock.interrupt(move || says.set(steps(&*same, &others)));
+            let call = limit.step(race.call, 0);
+            if clock.handler.take().is_some() {
+                break;
+            }
+            let outcome = (call, said.take(), afterwards(&*limit, &clock, race));
+            assert!(
+                serial.contains(&outcome),
+                "{race:?} at reading {reading}, read first: {is_read_first}: {outcome:?} is none of {serial:?}"
+            );
+        }
     }
 }
 
@@ -254,7 +253,7 @@ fn a_buckets_refund_is_serial_though_others_restore_its_word_later() {
             for wait in (1..7).map(Step::Wait) {
                 for others in [vec![wait, end, again], vec![end, wait, again]] {
                     let history = vec![(first, 0, 0), (second, 1, 0)];
-                    let race = Race { history, call, is_read_first: true, others, sequel: Vec::new() };
+                    let race = Race { history, call, others, sequel: Vec::new() };
                     are_serial(&race, RATES.map(|rate| Gcra::new(rate, rate.count())));
                 }
             }
